@@ -2,7 +2,7 @@
 
 use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
-use orlop_reconcile::Error;
+use orlop_reconcile::{Discovery, Error};
 
 pub(crate) const GROUP: &str = "cluster.x-k8s.io";
 pub(crate) const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
@@ -82,13 +82,9 @@ pub(crate) async fn served(
     group: &str,
     kind: &str,
 ) -> Result<Option<ApiResource>, Error> {
-    let failed = |error| Error::api(format_args!("discover {group}"), error);
-    let groups = client.list_api_groups().await.map_err(failed)?.groups;
-    for version in
-        groups.into_iter().filter(|known| known.name == group).flat_map(|group| group.versions)
-    {
-        let resources =
-            client.list_api_group_resources(&version.group_version).await.map_err(failed)?;
+    let discovery = Discovery::new(client);
+    for version in discovery.versions(group).await? {
+        let resources = discovery.resources(&version.group_version).await?;
         if let Some(found) =
             resources.resources.into_iter().find(|r| r.kind == kind && !r.name.contains('/'))
         {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::Client;
 use kube::api::DynamicObject;
@@ -12,6 +13,7 @@ use serde::Serialize;
 use crate::Settings;
 use crate::certificate::SecretStep;
 use crate::reader::{Namespaced, Reader};
+use crate::recent::Recent;
 
 /// A kind that we reconcile.
 pub(crate) trait Reconciled: Namespaced + Serialize {
@@ -29,6 +31,18 @@ pub(crate) trait Reconciled: Namespaced + Serialize {
         reader: &Reader<'_>,
         settings: &Settings,
     ) -> impl Future<Output = Result<Self::Seen, Error>> + Send;
+
+    /// What a first pass may plan from in place of that, with its children taken to be absent.
+    fn presume(
+        &self,
+        _: &Reader<'_>,
+        _: &Recent,
+    ) -> impl Future<Output = Result<Option<Self::Seen>, Error>> + Send {
+        async { Ok(None) }
+    }
+
+    /// Takes in a Secret as a step has left it.
+    fn absorb(_: &mut Self::Seen, _written: Secret) {}
 
     /// Decides a pass. No client, no clock, no await.
     fn decide(&self, seen: &Self::Seen, settings: &Settings, now: Timestamp) -> Decision<Self>;
@@ -89,10 +103,18 @@ impl Step {
         }
     }
 
-    pub(crate) async fn apply(&self, client: &Client) -> Result<(), Error> {
+    /// A Secret is created by POST, which needs no such guard.
+    pub(crate) fn unless_present(&mut self) {
+        if let Self::Child(step) = self {
+            step.unless_present();
+        }
+    }
+
+    /// Makes the write, and returns the Secret if it was to one.
+    pub(crate) async fn apply(&self, client: &Client) -> Result<Option<Secret>, Error> {
         match self {
-            Self::Child(step) => step.apply(client).await,
-            Self::Secret(step) => step.apply(client).await,
+            Self::Child(step) => step.apply(client).await.map(|()| None),
+            Self::Secret(step) => step.apply(client).await.map(Some),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Resource, ResourceExt};
 use orlop_reconcile::{
     Action, Change, Conditions, Context, Decoded, Error, ErrorKind, Events, Next, ObjectId, Pass,
@@ -11,8 +12,9 @@ use orlop_reconcile::{
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use crate::decision::{Decision, Reconciled};
-use crate::reader::Reader;
+use crate::decision::{Decision, Reconciled, Step};
+use crate::reader::{Address, Reader};
+use crate::recent::Recent;
 use crate::{NAME, Settings};
 
 const RESYNC: Duration = Duration::from_secs(10 * 60);
@@ -33,60 +35,123 @@ impl<'a> Driver<'a> {
         &self,
         object: &K,
         reader: &Reader<'_>,
-    ) -> Result<Decision<K>, Error> {
+    ) -> Result<(Decision<K>, Option<K::Seen>), Error> {
         let problems: Vec<_> = object.problems().iter().map(ToString::to_string).collect();
         if !problems.is_empty() {
-            return Ok(Decision::new(object, Verdict::stalled("InvalidSpec", problems.join(" "))));
+            let verdict = Verdict::stalled("InvalidSpec", problems.join(" "));
+            return Ok((Decision::new(object, verdict), None));
         }
         let seen = Box::pin(object.observe(reader, self.settings)).await?;
-        Ok(object.decide(&seen, self.settings, Timestamp::now()))
+        Ok((object.decide(&seen, self.settings, Timestamp::now()), Some(seen)))
     }
 
     pub(crate) async fn reconcile<K: Reconciled>(
         &self,
         reader: &Reader<'_>,
+        recent: &Recent,
         name: &str,
         pass: &Pass,
     ) -> Result<Next, Error> {
-        let topic = format!("{} {}/{name}", K::kind(&()), reader.namespace);
+        let address = Address::of::<K>(reader.namespace, name);
+        if let Some(object) = recent.take_newborn::<K>(&address) {
+            match self.first_pass(&*object, &address, reader, recent, pass).await {
+                Ok(Some(next)) => return Ok(next),
+                Err(error) if error.kind() != ErrorKind::Conflict => return Err(error),
+                _ => {}
+            }
+        }
+        recent.expect_nothing(&address);
+
         let found = pass.observe(reader.get::<K>(name)).await?.filter(is_active);
-        let Some(Decoded(Ok(object))) = found else {
-            self.events.report(&topic, found.as_ref().and_then(Decoded::warning).as_slice()).await;
+        let Some(Decoded(Ok(mut object))) = found else {
+            let warning = found.as_ref().and_then(Decoded::warning);
+            self.events.report(&address.to_string(), warning.as_slice()).await;
             return Ok(Next::Idle);
         };
-        let mut decision = pass.observe(self.decide(&object, reader)).await?;
+        object.meta_mut().managed_fields = None;
+        let (mut decision, mut seen) = pass.observe(self.decide(&object, reader)).await?;
         let mut turn = None;
         if decision.exclusive {
             turn = Some(self.rollouts.lock().await);
-            decision = pass.observe(self.decide(&object, reader)).await?;
+            (decision, seen) = pass.observe(self.decide(&object, reader)).await?;
         }
-
-        let steps = async {
-            for step in &decision.steps {
-                pass.check()?;
-                Box::pin(step.apply(&self.context.client)).await?;
-                step.change().log_applied(NAME);
-            }
-            Ok(())
-        };
-        let outcome = pass.apply(steps).await;
+        let written = pass.apply(self.apply(&decision.steps, pass)).await;
         drop(turn);
-        decision.verdict = match &outcome {
-            // The Secret's event starts the next pass, which reports what was issued.
-            Ok(()) if decision.verdict.reason == "Issuing" => return Ok(Next::After(RESYNC)),
-            Ok(()) => decision.verdict,
-            Err(error) => match error.kind() {
+        self.report(&object, &address, decision, seen, written).await
+    }
+
+    /// Creates a new object's children from what is [`Recent`]. `None` if there is more to it.
+    async fn first_pass<K: Reconciled>(
+        &self,
+        object: &K,
+        address: &Address,
+        reader: &Reader<'_>,
+        recent: &Recent,
+        pass: &Pass,
+    ) -> Result<Option<Next>, Error> {
+        if !is_active(object) || !object.problems().is_empty() {
+            return Ok(None);
+        }
+        let Some(seen) = pass.observe(Box::pin(object.presume(reader, recent))).await? else {
+            return Ok(None);
+        };
+        let mut decision = object.decide(&seen, self.settings, Timestamp::now());
+        let creates = |step: &Step| step.change().action == Action::Create;
+        if decision.steps.is_empty() || !decision.steps.iter().all(creates) {
+            return Ok(None);
+        }
+        for step in &mut decision.steps {
+            step.unless_present();
+            let ObjectId { kind, name, .. } = step.change().object.clone();
+            recent.expect(Address { kind, name, namespace: address.namespace.clone() }, address);
+        }
+        let written = pass.apply(self.apply(&decision.steps, pass)).await;
+        self.report(object, address, decision, Some(seen), written).await.map(Some)
+    }
+
+    /// Takes the steps, and returns the Secret if one was written.
+    async fn apply(&self, steps: &[Step], pass: &Pass) -> Result<Option<Secret>, Error> {
+        let mut written = None;
+        for step in steps {
+            pass.check()?;
+            written = Box::pin(step.apply(&self.context.client)).await?.or(written);
+            step.change().log_applied(NAME);
+        }
+        Ok(written)
+    }
+
+    async fn report<K: Reconciled>(
+        &self,
+        object: &K,
+        address: &Address,
+        mut decision: Decision<K>,
+        seen: Option<K::Seen>,
+        written: Result<Option<Secret>, Error>,
+    ) -> Result<Next, Error> {
+        let outcome = written.map(|secret| {
+            // What was issued is checked and reported as if it had been read.
+            if let Some((secret, mut seen)) = secret.zip(seen) {
+                K::absorb(&mut seen, secret);
+                decision = object.decide(&seen, self.settings, Timestamp::now());
+                if !decision.steps.is_empty() {
+                    decision.again = Some(Duration::from_secs(1));
+                }
+            }
+        });
+        if let Err(error) = &outcome {
+            decision.verdict = match error.kind() {
                 // What was decided no longer holds, and is not worth recording.
                 ErrorKind::Conflict | ErrorKind::Stopped => return outcome.map(|()| Next::Idle),
                 ErrorKind::Invalid | ErrorKind::Forbidden => {
                     Verdict::stalled("Refused", error.to_string())
                 }
                 _ => Verdict::waiting("WriteFailed", error.to_string()),
-            },
-        };
-        self.events.report(&topic, warning(&object, &decision.verdict).as_slice()).await;
+            };
+        }
+        let warning = warning(object, &decision.verdict);
+        self.events.report(&address.to_string(), warning.as_slice()).await;
 
-        let scope = self.record(&object, &decision);
+        let scope = self.record(object, &decision);
         let change = own_change(&scope, &decision.verdict);
         scope.close(outcome).await?;
         change.inspect(|change| change.log_applied(NAME));
@@ -100,7 +165,7 @@ impl<'a> Driver<'a> {
                 report.warnings.extend(decoded.warning());
                 let Ok(object) = decoded.0 else { continue };
                 let namespace = object.namespace().unwrap_or_default();
-                let decision = self
+                let (decision, _) = self
                     .decide(&object, &Reader { client, namespace: &namespace, note: &drop })
                     .await?;
                 report.changes.extend(decision.steps.iter().map(|step| step.change().clone()));

@@ -24,8 +24,11 @@ mod discovery;
 mod driver;
 mod pods;
 mod reader;
+mod recent;
+mod run;
 mod settings;
 mod status;
+mod summary;
 mod validate;
 
 pub use controller::{EnvoyController, crds, rbac};

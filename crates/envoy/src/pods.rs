@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::DeploymentStatus;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use orlop_api::operator::WorkloadStatus;
-use orlop_reconcile::{Verdict, is_rolled_out};
+use orlop_reconcile::{Verdict, is_rolled_out, unprivileged};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -34,16 +34,7 @@ pub(crate) fn labels(component: &str, instance: &str) -> BTreeMap<String, String
 
 /// Passes restricted Pod Security.
 pub(crate) fn restricted(settings: &Settings, user: u32, read_only_root: bool) -> Value {
-    let user = (!settings.platform_assigns_user).then_some(user);
-    json!({
-        "runAsNonRoot": true,
-        "runAsUser": user,
-        "runAsGroup": user,
-        "allowPrivilegeEscalation": false,
-        "readOnlyRootFilesystem": read_only_root,
-        "capabilities": { "drop": ["ALL"] },
-        "seccompProfile": { "type": "RuntimeDefault" },
-    })
+    unprivileged((!settings.platform_assigns_user).then_some(user), read_only_root)
 }
 
 /// For our own containers. An image that the user chose may be marin3r's, which writes to `/tmp`.

@@ -59,6 +59,13 @@ pub(crate) struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// Subscribes the pass to an object, without reading it.
+    pub(crate) fn follow<K: Namespaced>(&self, name: &str) -> Address {
+        let address = Address::of::<K>(self.namespace, name);
+        (self.note)(address.clone());
+        address
+    }
+
     pub(crate) async fn get<K: Namespaced>(&self, name: &str) -> Result<Option<Decoded<K>>, Error> {
         self.read::<K, _>(Api::namespaced(self.client.clone(), self.namespace), name).await
     }
@@ -80,15 +87,14 @@ impl Reader<'_> {
         &self,
         selector: &str,
     ) -> Result<Vec<DynamicObject>, Error> {
-        let all = Address::of::<K>(self.namespace, "");
-        (self.note)(all.clone());
+        let all = self.follow::<K>("");
         let listed = self.dynamic::<K>().list(&ListParams::default().labels(selector)).await;
         Ok(listed.map_err(|error| Error::api(format_args!("list {all}"), error))?.items)
     }
 
     /// All objects of a kind. One that is not installed has none.
     pub(crate) async fn all<K: Namespaced>(&self) -> Result<Vec<Decoded<K>>, Error> {
-        (self.note)(Address::of::<K>(self.namespace, ""));
+        self.follow::<K>("");
         match orlop_reconcile::list(&Api::namespaced(self.client.clone(), self.namespace)).await {
             Err(error) if error.kind() == ErrorKind::MissingCrd => Ok(Vec::new()),
             listed => listed,
@@ -107,8 +113,7 @@ impl Reader<'_> {
         if !orlop_reconcile::is_dns_subdomain(name) {
             return Ok(None);
         }
-        let address = Address::of::<K>(self.namespace, name);
-        (self.note)(address.clone());
+        let address = self.follow::<K>(name);
         // A pass joins many reads, and unboxed they would overflow the stack.
         Box::pin(api.get_opt(name))
             .await

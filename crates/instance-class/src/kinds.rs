@@ -2,15 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::core::Version;
 use kube::{Api, Client};
 use orlop_api::deckhouse::GROUP;
-use orlop_reconcile::{Error, ErrorKind, ObjectId, Warning};
-use serde_json::Value;
+use orlop_reconcile::{Discovery, Error, ErrorKind, ObjectId, Warning};
 
 use crate::provider::Provider;
 
@@ -60,14 +58,9 @@ pub(crate) fn is_class_kind(kind: &str) -> bool {
 }
 
 pub(crate) async fn discover(client: &Client, provider: &Provider) -> Result<Kinds, Error> {
-    let groups = ask("the API groups", client.list_api_groups()).await?.groups;
-    let mut lists = Vec::new();
-    for served in
-        groups.iter().filter(|group| group.name == GROUP).flat_map(|group| &group.versions)
-    {
-        match ask(&served.group_version, client.list_api_group_resources(&served.group_version))
-            .await
-        {
+    let (discovery, mut lists) = (Discovery::new(client), Vec::new());
+    for served in discovery.versions(GROUP).await? {
+        match discovery.resources(&served.group_version).await {
             Ok(list) => lists.push(list),
             // Without v1, an older version that lacks the status could be chosen.
             Err(error) if served.version == "v1" => return Err(error),
@@ -78,7 +71,7 @@ pub(crate) async fn discover(client: &Client, provider: &Provider) -> Result<Kin
     }
     let (pinned, unpinned) = (choose(&lists, provider), choose(&lists, &Provider::default()));
     match pinned.iter().find(|(kind, served)| unpinned.get(*kind) != Some(served)) {
-        Some((_, served)) if !has_list(client, served).await => {
+        Some((_, served)) if !has_list(&discovery, served).await => {
             tracing::warn!(
                 controller = crate::NAME,
                 "the pinned version is ignored, as it has no list of consumers"
@@ -89,24 +82,10 @@ pub(crate) async fn discover(client: &Client, provider: &Provider) -> Result<Kin
     }
 }
 
-/// The client would retry an unavailable version for minutes, in silence.
-async fn ask<T>(what: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    let answer = tokio::time::timeout(Duration::from_secs(5), call).await;
-    let answer = answer.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())));
-    answer.map_err(|error| {
-        Error::api(format_args!("discover {what}"), error).retry_within(Duration::from_secs(30))
-    })
-}
-
 /// Whether a version is known to have the list. A write through one that lacks it erases the list.
-async fn has_list(client: &Client, served: &Served) -> bool {
+async fn has_list(discovery: &Discovery<'_>, served: &Served) -> bool {
     let Served { version, kind, .. } = served;
-    let Ok(request) = kube::core::Request::new(format!("/openapi/v3/apis/{GROUP}"))
-        .get(version, &Default::default())
-    else {
-        return false;
-    };
-    let document: Value = ask("its schema", client.request(request)).await.unwrap_or_default();
+    let document = discovery.openapi(GROUP, version).await.unwrap_or_default();
     let status = &document["components"]["schemas"][format!("io.deckhouse.{version}.{kind}")]["properties"]
         ["status"];
     status["properties"]["nodeGroupConsumers"].is_object()

@@ -178,13 +178,5 @@ impl Pods<'_> {
 }
 
 fn security(user: u32) -> Value {
-    json!({
-        "runAsUser": user,
-        "runAsGroup": user,
-        "runAsNonRoot": user != 0,
-        "allowPrivilegeEscalation": false,
-        "readOnlyRootFilesystem": true,
-        "capabilities": { "drop": ["ALL"] },
-        "seccompProfile": { "type": "RuntimeDefault" },
-    })
+    orlop_reconcile::unprivileged(Some(user), true)
 }

@@ -23,6 +23,7 @@ mod options;
 mod pass;
 mod plan;
 mod render;
+mod report;
 mod status;
 mod syntax;
 mod validate;

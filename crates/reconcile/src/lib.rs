@@ -30,8 +30,11 @@ mod conditions;
 mod context;
 mod controller;
 mod decoded;
+mod discovery;
 mod error;
 mod events;
+mod glimpse;
+mod hash;
 mod lease;
 mod listen;
 mod metrics;
@@ -39,6 +42,7 @@ mod object;
 mod pass;
 mod plan;
 mod queue;
+mod receipt;
 mod references;
 mod schedule;
 mod scope;
@@ -53,14 +57,17 @@ pub use tokio_util::sync::CancellationToken;
 pub use backoff::Backoff;
 pub use children::{
     Child, ChildStep, NotOurs, controller_reference, has_old_pods, is_controlled_by, is_rolled_out,
-    is_taken_over, json_hash, short_hash,
+    is_taken_over, unprivileged,
 };
 pub use conditions::{Conditions, Progress, Truth, Verdict, find_condition};
 pub use context::{Context, Readiness, Unready};
 pub use controller::{Controller, Permission};
 pub use decoded::{Decoded, Undecodable, list, list_all};
+pub use discovery::Discovery;
 pub use error::{Error, ErrorKind};
 pub use events::Events;
+pub use glimpse::Glimpse;
+pub use hash::{json_hash, short_hash};
 pub use lease::{InvalidLeaseTiming, Lease, LeaseTiming, Term};
 pub use listen::listen;
 pub use metrics::Metrics;

@@ -1,16 +1,15 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use kube::api::{PartialObjectMeta, Patch, PatchParams, Request};
+use kube::api::{Patch, PatchParams, Request};
 use kube::{Api, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::{Error, ErrorKind, MANAGER, ObjectId};
+use crate::{Error, ErrorKind, MANAGER, ObjectId, receipt};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
 /// One pass's working copy of one object.
 ///
@@ -102,19 +101,15 @@ where
             true => collection.patch_subresource("status", &id.name, &params, &patch),
             false => collection.patch(&id.name, &params, &patch),
         };
-        let mut request = request.map_err(Error::other)?;
-        // Only the metadata is needed, and the rest need not decode as `K`.
-        request.headers_mut().insert("accept", METADATA_ONLY.try_into().map_err(Error::other)?);
         let client = self.api.clone().into_client();
-        let write = client.request::<PartialObjectMeta<K>>(request);
-        let reply = tokio::time::timeout(WRITE_TIMEOUT, write)
+        let reply = tokio::time::timeout(WRITE_TIMEOUT, receipt::send(&client, request))
             .await
             .map_err(|_| Error::new(ErrorKind::Deadline, format!("cannot update {id}: timed out")))?
             .map_err(|error| Error::api(format_args!("update {id}"), error))?;
         // Otherwise the next write would conflict with this one.
         for copy in [&mut self.stored, &mut self.working] {
-            copy.meta_mut().resource_version.clone_from(&reply.meta().resource_version);
-            copy.meta_mut().generation = reply.meta().generation;
+            copy.meta_mut().resource_version.clone_from(&reply.resource_version);
+            copy.meta_mut().generation = reply.generation;
         }
         Ok(())
     }

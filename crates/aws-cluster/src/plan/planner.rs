@@ -192,15 +192,12 @@ impl<'a> Planner<'a> {
         let runnable = needs.iter().all(|need| need.usable);
         let (kind, title) = (slot.kind, slot.title.clone());
         self.wait(format!("{kind:?} {title} is being set up."));
-        self.decision.steps.push(Step {
-            part: self.part,
-            kind,
-            title,
-            write,
-            runnable,
-            intent: None,
-            typed: None,
-        });
+        self.push(kind, title, write, runnable);
+    }
+
+    pub(super) fn push(&mut self, kind: Kind, title: String, write: Write, runnable: bool) {
+        let (part, intent, typed) = (self.part, None, None);
+        self.decision.steps.push(Step { part, kind, title, write, runnable, intent, typed });
     }
 
     /// Says what the user typed into the last step, which waiting will not make exist.

@@ -3,8 +3,8 @@
 use orlop_cloud::network::{Head, Kind, NatState, Source, Write};
 use orlop_reconcile::Verdict;
 
+use super::Part;
 use super::planner::Planner;
-use super::{Part, Step};
 use crate::names::{OWNER_TAG, SLOT_TAG};
 
 const BLOCKERS_SHOWN: usize = 8;
@@ -188,16 +188,7 @@ impl Planner<'_> {
 
     fn remove(&mut self, resource: &Head<'_>, runnable: bool, write: Write) {
         self.await_removal(resource);
-        let (part, kind, title) = (self.part, resource.kind, resource.id.into());
-        self.decision.steps.push(Step {
-            part,
-            kind,
-            title,
-            write,
-            runnable,
-            intent: None,
-            typed: None,
-        });
+        self.push(resource.kind, resource.id.into(), write, runnable);
     }
 
     /// A teardown has one verdict, which names the first thing that is left.

@@ -21,6 +21,7 @@ pub(crate) use secret::{SecretStep, TRUST, fingerprint, value};
 use crate::Settings;
 use crate::decision::{Decision, Reconciled};
 use crate::reader::Reader;
+use crate::recent::Recent;
 use crate::validate::{Checks, LIFETIMES};
 
 pub(crate) struct Seen {
@@ -108,6 +109,17 @@ impl Reconciled for DiscoveryServiceCertificate {
         let (own, issuer) =
             tokio::try_join!(reader.secret(secret_name(&self.spec)), reader.secret(issuer))?;
         Ok(Seen { own, issuer })
+    }
+
+    async fn presume(&self, reader: &Reader<'_>, recent: &Recent) -> Result<Option<Seen>, Error> {
+        reader.follow::<Secret>(secret_name(&self.spec));
+        let Some(name) = issuer_name(&self.spec) else { return Ok(None) };
+        let issuer = recent.shared::<Secret, _>(reader, name, reader.secret(name)).await?;
+        Ok(issuer.map(|issuer| Seen { own: None, issuer }))
+    }
+
+    fn absorb(seen: &mut Seen, written: Secret) {
+        seen.own = Some(written);
     }
 
     fn decide(&self, seen: &Seen, _: &Settings, now: Timestamp) -> Decision<Self> {

@@ -41,7 +41,7 @@ pub(crate) struct SecretStep {
 }
 
 impl SecretStep {
-    pub(crate) async fn apply(&self, client: &Client) -> Result<(), Error> {
+    pub(crate) async fn apply(&self, client: &Client) -> Result<Secret, Error> {
         let mut data = BTreeMap::from([(TRUST.to_owned(), self.trust.clone().map(ByteString))]);
         if let Some(order) = self.order.clone() {
             let issued =
@@ -72,6 +72,6 @@ impl SecretStep {
             };
             api.create(&create_params(), &secret).await
         };
-        written.map(drop).map_err(|error| Error::api(format_args!("{action} {object}"), error))
+        written.map_err(|error| Error::api(format_args!("{action} {object}"), error))
     }
 }

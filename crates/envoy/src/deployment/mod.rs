@@ -3,6 +3,7 @@
 mod children;
 mod plan;
 mod pod;
+mod problems;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +21,7 @@ use orlop_reconcile::{Decoded, Error, Problem, is_taken_over};
 use crate::certificate::{TRUST, value};
 use crate::decision::{Decision, Reconciled};
 use crate::reader::Reader;
-use crate::validate::Checks;
+use crate::recent::Recent;
 use crate::{Settings, pods};
 
 const ADMIN_PORT: i32 = 9901;
@@ -54,104 +55,19 @@ impl Reconciled for EnvoyDeployment {
     const PRUNABLE: &[&str] = pods::PRUNABLE;
 
     fn problems(&self) -> Vec<Problem> {
-        let (spec, mut checks) = (&self.spec, Checks::default());
-        checks.own_name(&self.name_any());
-        checks.name("spec.envoyConfigRef", &spec.envoy_config_ref);
-        checks.name("spec.discoveryServiceRef", &spec.discovery_service_ref);
-        checks.lifetime("spec.duration", spec.duration.as_deref());
-        if let Some(replicas) = &spec.replicas {
-            let both = replicas.static_.is_some() && replicas.dynamic.is_some();
-            checks.require(!both, "spec.replicas", "has both static and dynamic. Remove one.");
-            checks.require(
-                replicas.static_.is_none_or(|n| n >= 0),
-                "spec.replicas.static",
-                "is negative. Give 0 or more.",
-            );
-            let ordered = replicas
-                .dynamic
-                .as_ref()
-                .is_none_or(|d| d.max_replicas >= d.min_replicas.unwrap_or(1).max(1));
-            checks.require(
-                ordered,
-                "spec.replicas.dynamic.maxReplicas",
-                "is below minReplicas or 1. Raise it.",
-            );
-        }
-        let both = spec
-            .pod_disruption_budget
-            .as_ref()
-            .is_some_and(|b| b.min_available.is_some() && b.max_unavailable.is_some());
-        checks.require(
-            !both,
-            "spec.podDisruptionBudget",
-            "has both minAvailable and maxUnavailable. Remove one.",
-        );
-
-        let mut tcp = vec![("spec.adminPort".to_owned(), spec.admin_port.unwrap_or(ADMIN_PORT))];
-        if let Some(manager) = &spec.shutdown_manager {
-            tcp.push((
-                "spec.shutdownManager.serverPort".into(),
-                manager.server_port.unwrap_or(SHUTDOWN_PORT),
-            ));
-            let bounded =
-                manager.drain_time.is_none_or(|seconds| (0..=7 * 86400).contains(&seconds));
-            checks.require(
-                bounded,
-                "spec.shutdownManager.drainTime",
-                "is not from 0 seconds to a week. Correct it.",
-            );
-        }
-        for (index, port) in spec.ports.iter().enumerate() {
-            let taken = port.name == "admin"
-                || spec.ports[..index].iter().any(|other| other.name == port.name);
-            checks.require(
-                !taken,
-                &format!("spec.ports[{index}].name"),
-                "is admin, or another port's. Rename it.",
-            );
-            let field = format!("spec.ports[{index}].port");
-            match pod::protocol(port) {
-                "TCP" => tcp.push((field, port.port)),
-                "UDP" | "SCTP" => checks.ports(&[(field, port.port)]),
-                _ => checks.require(
-                    false,
-                    &format!("spec.ports[{index}].protocol"),
-                    "is unknown. Give TCP, UDP or SCTP.",
-                ),
-            }
-        }
-        checks.ports(&tcp);
-        checks.0
+        problems::of(self)
     }
 
     async fn observe(&self, reader: &Reader<'_>, settings: &Settings) -> Result<Seen, Error> {
         let (name, certificate_name) = (workload_name(self), certificate_name(self));
-        let (spec, reported) = (
-            &self.spec,
-            self.status.as_ref().is_some_and(|status| status.deployment_name.is_some()),
-        );
-        // A fleet that has had no pass has nothing left over to remove, which spares a burst two reads of each.
-        let scales =
-            reported || spec.replicas.as_ref().is_some_and(|replicas| replicas.dynamic.is_some());
-        let budgeted = reported || spec.pod_disruption_budget.is_some();
-        let (service, config, certificate, deployment, mut autoscaler, mut budget) = tokio::try_join!(
-            reader.get(&spec.discovery_service_ref),
-            reader.get(&spec.envoy_config_ref),
+        let (service, config, certificate, deployment, autoscaler, budget) = tokio::try_join!(
+            reader.get(&self.spec.discovery_service_ref),
+            reader.get(&self.spec.envoy_config_ref),
             reader.child::<DiscoveryServiceCertificate>(&certificate_name),
             reader.child::<Deployment>(&name),
-            async {
-                if scales { reader.child::<HorizontalPodAutoscaler>(&name).await } else { Ok(None) }
-            },
-            async {
-                if budgeted { reader.child::<PodDisruptionBudget>(&name).await } else { Ok(None) }
-            },
+            reader.child::<HorizontalPodAutoscaler>(&name),
+            reader.child::<PodDisruptionBudget>(&name),
         )?;
-        if !reported && deployment.is_some() {
-            (autoscaler, budget) = tokio::try_join!(
-                reader.child::<HorizontalPodAutoscaler>(&name),
-                reader.child::<PodDisruptionBudget>(&name)
-            )?;
-        }
         let secret = match deployment.as_ref().is_some_and(|live| !is_taken_over(&live.metadata)) {
             true => reader.secret(&certificate_name).await?,
             false => None,
@@ -174,6 +90,33 @@ impl Reconciled for EnvoyDeployment {
             lacks_trust,
             neighbours,
         })
+    }
+
+    async fn presume(&self, reader: &Reader<'_>, recent: &Recent) -> Result<Option<Seen>, Error> {
+        let (spec, name, certificate) = (&self.spec, workload_name(self), certificate_name(self));
+        reader.follow::<Deployment>(&name);
+        reader.follow::<DiscoveryServiceCertificate>(&certificate);
+        // If any name is a stranger's, nothing may be created. The Deployment goes first, and finds
+        // out by itself; the others must be known beforehand.
+        if !recent.lacks_certificate(reader.namespace, &certificate) {
+            return Ok(None);
+        }
+        let scales = spec.replicas.as_ref().is_some_and(|replicas| replicas.dynamic.is_some());
+        let budgeted = spec.pod_disruption_budget.is_some();
+        let (service, config) = (&spec.discovery_service_ref, &spec.envoy_config_ref);
+        let (service, config, autoscaler, budget) = tokio::try_join!(
+            recent.shared::<DiscoveryService, _>(reader, service, reader.get(service)),
+            recent.shared::<EnvoyConfig, _>(reader, config, reader.get(config)),
+            async {
+                if scales { reader.child::<HorizontalPodAutoscaler>(&name).await } else { Ok(None) }
+            },
+            async {
+                if budgeted { reader.child::<PodDisruptionBudget>(&name).await } else { Ok(None) }
+            },
+        )?;
+        let seen =
+            |(service, config)| Seen { service, config, autoscaler, budget, ..Seen::default() };
+        Ok(service.zip(config).map(seen))
     }
 
     fn decide(&self, seen: &Seen, settings: &Settings, _: Timestamp) -> Decision<Self> {

@@ -4,6 +4,7 @@ mod certificates;
 #[path = "../common/mod.rs"]
 mod common;
 mod discovery_service;
+mod first_pass;
 mod fleets;
 mod lab;
 mod workloads;

@@ -4,51 +4,27 @@
 //! we want has changed, or if we no longer own one of its fields: whoever edits a field takes it from
 //! us. Comparing values would mistake the API server's defaults and spellings for drift.
 
-mod ownership;
+mod managed_fields;
+mod owner;
 mod rollout;
+mod security;
 mod step;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
+pub use owner::{NotOurs, controller_reference, is_controlled_by};
 pub use rollout::{has_old_pods, is_rolled_out};
+pub use security::unprivileged;
 pub use step::ChildStep;
 use step::Write;
 
-use crate::{Action, Change, MANAGER, ObjectId, is_paused};
+use crate::{Action, Change, MANAGER, ObjectId, is_paused, json_hash};
 
 const HASH: &str = "orlop.dev/desired-hash";
-
-/// The first 16 hex digits of SHA-256: a hash that is fit for a label or a name, and the same in every release.
-pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// The same for JSON, whatever the order of its keys.
-pub fn json_hash(value: &Value) -> String {
-    // Another crate in the build may have made maps keep their order of insertion.
-    let mut sorted = value.clone();
-    sorted.sort_all_objects();
-    short_hash(sorted.to_string())
-}
-
-/// The owner references of a child of `owner`.
-pub fn controller_reference(owner: &impl Resource<DynamicType = ()>) -> Vec<OwnerReference> {
-    // Blocking needs a right to the owner's finalizers, and buys nothing here.
-    let unblocking = |reference| OwnerReference { block_owner_deletion: None, ..reference };
-    owner.controller_owner_ref(&()).map(unblocking).into_iter().collect()
-}
-
-/// Whether `owner` is the controller of the object with this metadata.
-pub fn is_controlled_by(child: &ObjectMeta, owner: &ObjectMeta) -> bool {
-    let mut references = child.owner_references.iter().flatten();
-    references.any(|by| by.controller == Some(true) && Some(&by.uid) == owner.uid.as_ref())
-}
 
 /// Whether we have ever written this child, as opposed to finding it left by another controller.
 pub fn is_taken_over(child: &ObjectMeta) -> bool {
@@ -64,18 +40,6 @@ pub struct Child {
     body: Option<Value>,
     initial: Option<(&'static str, Value)>,
     manager: &'static str,
-}
-
-/// An object has a child's name and is not the owner's.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0} exists and does not belong to this object. Delete it, or rename this object.")]
-pub struct NotOurs(ObjectId);
-
-impl NotOurs {
-    /// Says so of `object`.
-    pub fn new(object: ObjectId) -> Self {
-        Self(object)
-    }
 }
 
 impl Child {
@@ -183,7 +147,7 @@ impl Child {
                 return step(Action::Create, format!("{} needs it", self.owner), Vec::new(), write);
             }
             (manifest, Some(live)) if !is_controlled_by(&live.metadata, &owner) => {
-                return manifest.map_or(Ok(None), |_| Err(NotOurs(id)));
+                return manifest.map_or(Ok(None), |_| Err(NotOurs::new(id)));
             }
             (_, Some(live))
                 if is_paused(&live.metadata) || live.metadata.deletion_timestamp.is_some() =>
@@ -203,20 +167,23 @@ impl Child {
         };
 
         let unchanged = live.annotations().get(HASH) == Some(&json_hash(&manifest));
-        let inherited =
-            ownership::inherit(live, self.manager, self.owner.uid.as_deref().unwrap_or_default());
+        let inherited = managed_fields::inherit(
+            live,
+            self.manager,
+            self.owner.uid.as_deref().unwrap_or_default(),
+        );
         let reason = if inherited.is_some() {
             "it is taken over from its earlier controller".into()
         } else if !unchanged {
             format!("{} wants it otherwise", self.owner)
-        } else if !ownership::owns_all(live, self.manager, &manifest) {
+        } else if !managed_fields::owns_all(live, self.manager, &manifest) {
             "someone else has edited it".into()
         } else {
             return Ok(None);
         };
-        let details = ownership::differing_paths(&manifest, &json!(live));
+        let details = managed_fields::differing_paths(&manifest, &json!(live));
         let mut preparations =
-            ownership::displacements("/spec", &manifest["spec"], &live.data["spec"]);
+            managed_fields::displacements("/spec", &manifest["spec"], &live.data["spec"]);
         preparations.extend(inherited.map(|entries| json!({ "op": "replace", "path": "/metadata/managedFields", "value": entries })));
         let manifest = self.stamped(manifest, Some(live));
         step(Action::Update, reason, details, Write::Update { manifest, preparations })

@@ -1,8 +1,10 @@
-use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
-use kube::{Api, Client, ResourceExt};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions, Request,
+};
+use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use crate::{Change, Error, ErrorKind, MANAGER};
+use crate::{Change, Error, ErrorKind, MANAGER, receipt};
 
 /// A write to a child, conditional on its being as it was read.
 #[derive(Clone, Debug)]
@@ -33,58 +35,53 @@ impl ChildStep {
         &self.change
     }
 
+    /// For a child that was presumed absent and not read: its creation is a conflict if it exists.
+    pub fn unless_present(&mut self) {
+        if let Write::Create(manifest) = &mut self.write {
+            // No object has this version, and an apply that creates does not look at it.
+            manifest["metadata"]["resourceVersion"] = json!("1");
+        }
+    }
+
     /// Makes the write.
     pub async fn apply(&self, client: &Client) -> Result<(), Error> {
         let Change { action, object, .. } = &self.change;
-        let api = Api::namespaced_with(
-            client.clone(),
-            object.namespace.as_deref().unwrap_or_default(),
-            &self.resource,
-        );
+        let namespace = object.namespace.as_deref().unwrap_or_default();
+        let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &self.resource);
         let failed = |error| Error::api(format_args!("{action} {object}"), error);
+        let collection = Request::new(api.resource_url());
+        let send = |params: &PatchParams, patch: Patch<&Value>| {
+            receipt::send(client, collection.patch(&object.name, params, &patch))
+        };
         let params = PatchParams::apply(self.manager);
-        let (mut manifest, mut preparations) = match self.write.clone() {
+        let written = match &self.write {
             // Without force, so as not to overwrite an object that has just appeared.
-            Write::Create(manifest) => {
-                return api
-                    .patch(&object.name, &params, &Patch::Apply(manifest))
-                    .await
-                    .map(drop)
-                    .map_err(failed);
-            }
-            Write::Merge(patch) => {
-                let params = PatchParams::apply(MANAGER);
-                return api
-                    .patch(&object.name, &params, &Patch::Merge(patch))
-                    .await
-                    .map(drop)
-                    .map_err(failed);
+            Write::Create(manifest) => send(&params, Patch::Apply(manifest)).await,
+            Write::Merge(patch) => send(&PatchParams::apply(MANAGER), Patch::Merge(patch)).await,
+            Write::Update { manifest, preparations } => {
+                let (mut manifest, mut preparations) = (manifest.clone(), preparations.clone());
+                if !preparations.is_empty() {
+                    let version = &mut manifest["metadata"]["resourceVersion"];
+                    preparations.push(
+                        json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": version }),
+                    );
+                    let patch =
+                        serde_json::from_value(preparations.into()).map_err(Error::other)?;
+                    let prepared = send(&params, Patch::Json(patch)).await.map_err(failed)?;
+                    *version = json!(prepared.resource_version);
+                }
+                send(&params.force(), Patch::Apply(&manifest)).await
             }
             Write::Delete { resource_version } => {
+                let (uid, resource_version) = (object.uid.clone(), resource_version.clone());
                 let params = DeleteParams::background()
-                    .preconditions(Preconditions { uid: object.uid.clone(), resource_version });
+                    .preconditions(Preconditions { uid, resource_version });
                 return match api.delete(&object.name, &params).await.map_err(failed) {
                     Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
                     _ => Ok(()),
                 };
             }
-            Write::Update { manifest, preparations } => (manifest, preparations),
         };
-        if !preparations.is_empty() {
-            let version = &mut manifest["metadata"]["resourceVersion"];
-            preparations.push(
-                json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": version }),
-            );
-            let patch = Patch::<()>::Json(
-                serde_json::from_value(preparations.into()).map_err(Error::other)?,
-            );
-            let prepared: DynamicObject =
-                api.patch(&object.name, &params, &patch).await.map_err(failed)?;
-            *version = json!(prepared.resource_version());
-        }
-        api.patch(&object.name, &params.force(), &Patch::Apply(manifest))
-            .await
-            .map(drop)
-            .map_err(failed)
+        written.map(drop).map_err(failed)
     }
 }

@@ -1,0 +1,69 @@
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use kube::Resource;
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Deserializer};
+
+/// An object's name, namespace, UID, generation and resource version, and nothing else.
+///
+/// Watch `Api<Glimpse<K>>` only to learn that something changed. Metadata alone is not small:
+/// managed fields and `kubectl`'s annotation each mirror the whole object.
+#[derive(Clone, Debug)]
+pub struct Glimpse<K>(ObjectMeta, PhantomData<fn() -> K>);
+
+impl<'de, K> Deserialize<'de> for Glimpse<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Identity,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            uid: Option<String>,
+            generation: Option<i64>,
+            resource_version: Option<String>,
+        }
+        let Identity { name, namespace, uid, generation, resource_version } =
+            Object::deserialize(deserializer)?.metadata;
+        let metadata =
+            ObjectMeta { name, namespace, uid, generation, resource_version, ..Default::default() };
+        Ok(Self(metadata, PhantomData))
+    }
+}
+
+impl<K: Resource> Resource for Glimpse<K> {
+    type DynamicType = K::DynamicType;
+    type Scope = K::Scope;
+
+    fn metadata_api() -> bool {
+        true
+    }
+
+    fn kind(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::kind(dynamic)
+    }
+
+    fn group(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::group(dynamic)
+    }
+
+    fn version(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::version(dynamic)
+    }
+
+    fn plural(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::plural(dynamic)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.0
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.0
+    }
+}
