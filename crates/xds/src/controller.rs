@@ -6,18 +6,17 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::PartialObjectMeta;
 use kube::{Api, Resource, ResourceExt};
-use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision};
+use orlop_api::marin3r::EnvoyConfig;
 use orlop_reconcile::{
-    Backoff, Context, Controller, Decoded, Error, Next, Permission, Plan, Queue, QueueSettings,
-    Update, Watch, async_trait, is_paused, lock,
+    Backoff, Context, Controller, Decoded, Error, Glimpse, Next, Permission, Plan, Queue,
+    QueueSettings, Update, Watch, async_trait, is_paused, lock,
 };
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use crate::ads::{self, Hub, Metrics, Tls};
-use crate::nodes::{self, Nodes, Source};
+use crate::nodes::{self, KnownRevision, Nodes, Source};
 use crate::{NAME, TlsError};
 
 /// How long one node that cannot be served may keep the server from all the others.
@@ -94,25 +93,16 @@ impl Controller for DiscoveryServer {
                 )
             },
         );
-        let revisions = Watch::new(
-            &context,
-            Api::namespaced(client(), namespace),
-            |revision: Decoded<EnvoyConfigRevision>| {
-                let tainted = revision.0.as_ref().is_ok_and(nodes::is_tainted);
-                let node = revision.labels().get(nodes::NODE_LABEL).cloned().unwrap_or_default();
-                (node, (revision.uid(), revision.meta().generation, tainted))
-            },
-        );
-        let secrets = Watch::new(
-            &context,
-            Api::<PartialObjectMeta<Secret>>::namespaced(client(), namespace),
-            drop,
-        );
+        let revisions =
+            Watch::new(&context, Api::namespaced(client(), namespace), KnownRevision::of);
+        let secrets =
+            Watch::new(&context, Api::<Glimpse<Secret>>::namespaced(client(), namespace), drop);
         let slices = Watch::new(
             &context,
-            Api::<PartialObjectMeta<EndpointSlice>>::namespaced(client(), namespace),
+            Api::<Glimpse<EndpointSlice>>::namespaced(client(), namespace),
             drop,
         );
+        let (history, edited) = (&revisions.cache(), &Mutex::new(BTreeSet::new()));
         let (known, nodes) = (configs.cache(), Nodes::new(&context, namespace, &self.hub));
 
         // Ready means that each node there was at the start is served.
@@ -121,6 +111,7 @@ impl Controller for DiscoveryServer {
             let mut unserved = lock(&unserved);
             match update {
                 Update::Changed { old, new, .. } => {
+                    lock(edited).extend(old.and(new).map(|(node, _)| node.clone()));
                     old.into_iter().chain(new).for_each(|(node, _)| queue.trigger(node.clone()));
                     if unserved.1.is_some() {
                         unserved.0.extend(new.map(|(node, _)| node.clone()));
@@ -130,9 +121,9 @@ impl Controller for DiscoveryServer {
                 _ => {}
             }
         };
-        let on_revision = |update: Update<'_, (String, _)>| {
+        let on_revision = |update: Update<'_, KnownRevision>| {
             if let Update::Changed { old, new, .. } = update {
-                old.into_iter().chain(new).for_each(|(node, _)| queue.trigger(node.clone()));
+                old.into_iter().chain(new).for_each(|known| queue.trigger(known.node.clone()));
             }
         };
         let on_source = |changed: Option<Source>| {
@@ -156,7 +147,10 @@ impl Controller for DiscoveryServer {
                 // The API server is away. What is served stays as it is.
                 return Ok(Next::After(Duration::from_secs(1)));
             };
-            let outcome = nodes.reconcile(&node, names, &pass).await;
+            let before_edit = lock(edited).take(&node).and_then(|node| {
+                history.read(|all| all.values().filter(|r| r.node == node).cloned().collect())
+            });
+            let outcome = nodes.reconcile(&node, names, before_edit, &pass).await;
             let mut unserved = lock(unserved);
             let served = outcome.is_ok() || self.hub.snapshot(&node).is_some();
             if served && unserved.0.remove(&node) && unserved.0.is_empty() {

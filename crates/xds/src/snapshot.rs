@@ -1,10 +1,14 @@
 //! Encoded resources, shared by all streams.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
+use envoy_types::pb::envoy::service::discovery::v3::DiscoveryResponse;
+use envoy_types::pb::google::protobuf::Any;
 use orlop_api::marin3r::ResourceType as Type;
 use orlop_reconcile::short_hash;
+use prost::Message;
+use prost::bytes::Bytes;
 
 /// Each type with its message and its list in the older form, in the order in which they are sent.
 pub(crate) const TYPES: [(Type, &str, &str); 8] = [
@@ -51,6 +55,8 @@ pub(crate) struct Set {
     /// A hash of the content: never empty, and the same after a restart.
     pub(crate) version: String,
     pub(crate) resources: BTreeMap<String, Arc<Encoded>>,
+    /// All of them as they are sent.
+    whole: OnceLock<Bytes>,
 }
 
 impl Set {
@@ -58,7 +64,24 @@ impl Set {
         let resources: BTreeMap<_, _> =
             resources.into_iter().map(|r| (r.name.clone(), r)).collect();
         let hashes: String = resources.values().map(|resource| resource.hash.as_str()).collect();
-        Arc::new(Self { version: short_hash(hashes), resources })
+        Arc::new(Self { version: short_hash(hashes), resources, whole: OnceLock::new() })
+    }
+
+    /// The `resources` of a response, encoded. Streams that follow them all share one copy.
+    pub(crate) fn encoded(&self, names: Option<&BTreeSet<String>>) -> Bytes {
+        let named = |name: &String| names.is_none_or(|names| names.contains(name));
+        let encode = || {
+            let resources = self.resources.values().filter(|resource| named(&resource.name));
+            let resources =
+                resources.map(|r| Any { type_url: type_url(r.type_), value: r.bytes.clone() });
+            let only = DiscoveryResponse { resources: resources.collect(), ..Default::default() };
+            only.encode_to_vec().into()
+        };
+        if self.resources.keys().all(named) {
+            self.whole.get_or_init(encode).clone()
+        } else {
+            encode()
+        }
     }
 }
 

@@ -150,6 +150,29 @@ async fn only_clients_of_the_ca_are_served_and_a_new_ca_needs_no_restart() -> Re
 }
 
 #[tokio::test]
+async fn an_edit_back_to_what_marin3r_tainted_is_not_served_even_for_a_moment() -> Result<()> {
+    let edge = Edge::start(Lab::start().await?).await?;
+    let (lab, kind) = (&edge.lab, "EnvoyConfigRevision");
+    edge.configure(&edge.routing("c", "/good")).await?;
+    edge.expect_answer("backend /good").await?;
+
+    let bad = edge.routing("c", "/bad");
+    let spec = json!({ "nodeID": "node", "version": "theirs", "resources": bad });
+    let mut inherited = object(kind, "node-v3-theirs", spec);
+    inherited["metadata"]["labels"] = json!({ "marin3r.3scale.net/node-id": "node" });
+    lab.cluster.create(&collection(kind), inherited).await?;
+    let taint = json!({ "status": { "tainted": true } });
+    lab.cluster.patch(&format!("{}/status", path(kind, "node-v3-theirs")), taint).await?;
+    lab.expect(kind, "node-v3-theirs", "/metadata/ownerReferences/0/name", json!("ec")).await?;
+    let before = lab.cluster.names(&collection(kind)).await?;
+
+    edge.configure(&bad).await?;
+    assert_eq!(edge.expect_state("Rollback").await?["status"]["desiredVersion"], "theirs");
+    assert_eq!(lab.cluster.names(&collection(kind)).await?, before, "only a revision is served");
+    edge.expect_answer("backend /good").await
+}
+
+#[tokio::test]
 async fn inherited_taints_count_and_with_all_tainted_the_last_accepted_is_served() -> Result<()> {
     let mut edge = Edge::start(Lab::start().await?).await?;
     let (lab, kind) = (&edge.lab, "EnvoyConfigRevision");

@@ -1,5 +1,6 @@
 //! The aggregated discovery service.
 
+mod grpc;
 mod hub;
 mod metrics;
 mod server;

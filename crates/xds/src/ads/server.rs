@@ -1,26 +1,25 @@
 //! Connections and streams.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use envoy_types::pb::envoy::config::core::v3::Node;
-use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_server::{
-    AggregatedDiscoveryService, AggregatedDiscoveryServiceServer,
-};
-use envoy_types::pb::envoy::service::discovery::v3::{
-    DeltaDiscoveryRequest, DeltaDiscoveryResponse, DiscoveryRequest, DiscoveryResponse,
-};
+use envoy_types::pb::envoy::service::discovery::v3::DiscoveryRequest;
 use envoy_types::pb::google::protobuf::value::Kind;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::body::Body;
+use tonic::{Status, Streaming};
 
+use super::grpc::{self, Response};
 use super::hub::{Hub, Member};
 use super::session::Session;
 use super::tls::Tls;
@@ -55,7 +54,10 @@ async fn connection(socket: TcpStream, acceptor: TlsAcceptor, hub: Arc<Hub>) {
         Ok(secured) => secured,
         Err(error) => return tracing::info!(peer, "refused a client: {error}"),
     };
-    let service = TowerToHyperService::new(AggregatedDiscoveryServiceServer::new(Ads(hub)));
+    let service = service_fn(move |call| {
+        let reply = converse(call, hub.clone());
+        async { Ok::<_, Infallible>(reply.await.unwrap_or_else(Status::into_http)) }
+    });
     let mut http = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
     // A client that has vanished must stop counting as one that accepts or lags.
     http.timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(30));
@@ -66,40 +68,22 @@ async fn connection(socket: TcpStream, acceptor: TlsAcceptor, hub: Arc<Hub>) {
     }
 }
 
-struct Ads(Arc<Hub>);
-
-#[tonic::async_trait]
-impl AggregatedDiscoveryService for Ads {
-    type StreamAggregatedResourcesStream = BoxStream<'static, Result<DiscoveryResponse, Status>>;
-    type DeltaAggregatedResourcesStream =
-        BoxStream<'static, Result<DeltaDiscoveryResponse, Status>>;
-
-    async fn stream_aggregated_resources(
-        &self,
-        request: Request<Streaming<DiscoveryRequest>>,
-    ) -> Result<Response<Self::StreamAggregatedResourcesStream>, Status> {
-        let mut requests = request.into_inner();
-        let mut first = requests.message().await?.unwrap_or_default();
-        let node = first
-            .node
-            .take()
-            .ok_or_else(|| Status::invalid_argument("the first request must have a node"))?;
-        let (pod, mut session) = (pod_name(&node), Session::default());
-        tracing::debug!(node = node.id, pod, "a client connected");
-        session.receive(first, Instant::now());
-        let conversation = Conversation { requests, session, member: self.0.join(node.id, pod) };
-        // A response is made only when the client can take it, so a stuck one has no queue.
-        let responses =
-            stream::unfold(conversation, async |mut talk| Some((Ok(talk.next().await?), talk)));
-        Ok(Response::new(responses.boxed()))
-    }
-
-    async fn delta_aggregated_resources(
-        &self,
-        _: Request<Streaming<DeltaDiscoveryRequest>>,
-    ) -> Result<Response<Self::DeltaAggregatedResourcesStream>, Status> {
-        Err(Status::unimplemented("delta xDS is not supported; use api_type GRPC"))
-    }
+async fn converse(
+    call: hyper::Request<Incoming>,
+    hub: Arc<Hub>,
+) -> Result<hyper::Response<Body>, Status> {
+    let mut requests = grpc::requests(call)?;
+    let mut first = requests.message().await?.unwrap_or_default();
+    let node = first
+        .node
+        .take()
+        .ok_or_else(|| Status::invalid_argument("the first request must have a node"))?;
+    let (pod, mut session) = (pod_name(&node), Session::default());
+    tracing::debug!(node = node.id, pod, "a client connected");
+    session.receive(first, Instant::now());
+    let conversation = Conversation { requests, session, member: hub.join(node.id, pod) };
+    // A response is made only when the client can take it, so a stuck one has no queue.
+    Ok(grpc::reply(stream::unfold(conversation, async |mut talk| Some((talk.next().await?, talk)))))
 }
 
 fn pod_name(node: &Node) -> String {
@@ -118,7 +102,7 @@ struct Conversation {
 
 impl Conversation {
     /// The next response, or `None` when the client has gone.
-    async fn next(&mut self) -> Option<DiscoveryResponse> {
+    async fn next(&mut self) -> Option<Response> {
         loop {
             let now = Instant::now();
             let response = self.session.respond(now);

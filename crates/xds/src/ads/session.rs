@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use envoy_types::pb::envoy::service::discovery::v3::{DiscoveryRequest, DiscoveryResponse};
-use envoy_types::pb::google::protobuf::Any;
 use orlop_api::marin3r::ResourceType as Type;
 use tokio::time::Instant;
 
+use super::grpc::Response;
 use crate::snapshot::{Set, Snapshot, TYPES, type_of, type_url};
 
 /// One rejection may be bad luck, such as a port that is about to be freed.
@@ -141,7 +141,7 @@ impl Session {
     }
 
     /// The next response that is due. Make before break: new clusters go first, and old ones last.
-    pub(super) fn respond(&mut self, now: Instant) -> Option<DiscoveryResponse> {
+    pub(super) fn respond(&mut self, now: Instant) -> Option<Response> {
         let held = self.awaits_clusters(now);
         let (type_, set) = TYPES.iter().find_map(|(type_, ..)| {
             let (subscription, set) = (self.subscriptions.get(type_)?, self.wanted(*type_)?);
@@ -154,23 +154,18 @@ impl Session {
         self.nonces += 1;
         self.warming_in_vain &= type_ != Type::Cluster;
         let subscription = self.subscriptions.get_mut(&type_)?;
-        let named =
-            |name: &String| subscription.names.as_ref().is_none_or(|names| names.contains(name));
-        let resources = set.resources.iter().filter(|(name, _)| named(name));
-        let response = DiscoveryResponse {
+        let head = DiscoveryResponse {
             version_info: set.version.clone(),
-            resources: resources
-                .map(|(_, r)| Any { type_url: type_url(type_), value: r.bytes.clone() })
-                .collect(),
             type_url: type_url(type_),
             nonce: self.nonces.to_string(),
             ..DiscoveryResponse::default()
         };
+        let response = Response { head, resources: set.encoded(subscription.names.as_ref()) };
         if !subscription.was_sent(&set) {
             subscription.rejections = 0;
         }
         subscription.sent =
-            Some(Sent { set, nonce: response.nonce.clone(), at: now, answer: None });
+            Some(Sent { set, nonce: response.head.nonce.clone(), at: now, answer: None });
         subscription.resend = None;
         // A changed cluster warms until its endpoints are sent again, and is not acknowledged before.
         if let (Type::Cluster, Some(endpoints)) =

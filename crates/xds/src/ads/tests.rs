@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use envoy_types::pb::envoy::service::discovery::v3::DiscoveryRequest;
+use envoy_types::pb::envoy::service::discovery::v3::{DiscoveryRequest, DiscoveryResponse};
 use envoy_types::pb::google::rpc::Status;
 use orlop_api::marin3r::ResourceType::{self as Type, Cluster, Endpoint, Listener, Route};
+use prost::Message;
 use tokio::time::Instant;
 
 use super::session::{Session, Standing};
@@ -80,6 +81,10 @@ impl Script {
     fn drain(&mut self) -> String {
         let mut sent = Vec::new();
         while let Some(response) = self.session.respond(self.now) {
+            let message = response.into_chunks().concat();
+            let ([compressed, length @ ..], content) = message.split_first_chunk::<5>().unwrap();
+            assert_eq!((*compressed, u32::from_be_bytes(*length) as usize), (0, content.len()));
+            let response = DiscoveryResponse::decode(content).unwrap();
             let type_ = type_of(&response.type_url).unwrap();
             assert!(!response.version_info.is_empty());
             let contents: Vec<_> =

@@ -10,7 +10,7 @@ use crate::ads::{Client, Standing};
 use crate::config::Resources;
 use crate::snapshot::{Snapshot, list_name};
 
-pub(crate) const NODE_LABEL: &str = "marin3r.3scale.net/node-id";
+pub(super) const NODE_LABEL: &str = "marin3r.3scale.net/node-id";
 pub(super) const PUBLISHED: &str = "RevisionPublished";
 pub(super) const TAINTED: &str = "RevisionTainted";
 pub(super) const ACCEPTED: &str = "RevisionAccepted";
@@ -22,7 +22,7 @@ pub(super) fn holds<'a>(revision: &'a Revision, type_: &str) -> Option<&'a str> 
     (Truth::of(condition) == Truth::True).then_some(&condition.message)
 }
 
-pub(crate) fn is_tainted(revision: &Revision) -> bool {
+pub(super) fn is_tainted(revision: &Revision) -> bool {
     holds(revision, TAINTED).is_some()
         || revision.status.as_ref().is_some_and(|status| status.tainted == Some(true))
 }

@@ -1,31 +1,30 @@
 //! One pass over one node ID: its EnvoyConfig, its revisions and its snapshot.
 
+mod early;
 mod history;
 mod observe;
 mod snapshots;
 mod status;
+mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
-use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision as Revision, FINALIZER};
+use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision as Revision};
 use orlop_reconcile::{
-    Action, Change, Context, Decoded, Error, ErrorKind, Events, Next, ObjectId, Pass, References,
-    Scope, Warning, controller_reference, create_params, is_controlled_by, is_paused, lock,
+    Context, Decoded, Error, Events, Next, ObjectId, Pass, References, Warning,
+    controller_reference, is_controlled_by, is_paused, lock,
 };
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-pub(crate) use history::{NODE_LABEL, is_tainted};
+pub(crate) use early::KnownRevision;
 pub(crate) use observe::node_of;
 pub(crate) use snapshots::Source;
 
+use self::history::{NODE_LABEL, is_tainted};
 use self::observe::Seen;
 use self::snapshots::Compiled;
 use self::status::Outcome;
@@ -65,13 +64,20 @@ impl<'a> Nodes<'a> {
         Api::namespaced(self.context.client.clone(), self.namespace)
     }
 
-    /// `names` are the EnvoyConfigs that were last seen with this node ID.
+    /// `names` are the EnvoyConfigs that were last seen with this node ID. `before_edit` are the
+    /// revisions that were last seen with it, if an edit is what this pass is for.
     pub(crate) async fn reconcile(
         &self,
         node: &str,
         names: BTreeSet<String>,
+        before_edit: Option<Vec<KnownRevision>>,
         pass: &Pass,
     ) -> Result<Next, Error> {
+        if let (Some(known), Some(name), 1) = (before_edit, names.first(), names.len())
+            && let Err(error) = pass.apply(Box::pin(self.serve_early(node, name, &known))).await
+        {
+            tracing::debug!(controller = NAME, node, "{error}; the whole pass will try again");
+        }
         pass.apply(self.converge(node, names)).await
     }
 
@@ -260,69 +266,5 @@ impl<'a> Nodes<'a> {
         self.edit(config.clone(), |config| status::of_config(config, &revisions, outcome, now))
             .await
             .map(drop)
-    }
-
-    /// Stores an edit, if it is one and the object is not paused.
-    async fn edit<K>(&self, object: K, edit: impl FnOnce(&mut K)) -> Result<K, Error>
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-            + Clone
-            + Debug
-            + DeserializeOwned
-            + Serialize,
-    {
-        if is_paused(object.meta()) {
-            return Ok(object);
-        }
-        let mut scope = Scope::open(self.api(), object).prunable_status(&["observedGeneration"]);
-        edit(scope.object_mut());
-        scope.checkpoint().await?;
-        Ok(scope.object().clone())
-    }
-
-    async fn create(&self, revision: Revision) -> Result<Revision, Error> {
-        let change = Change::new(
-            Action::Create,
-            ObjectId::of(&revision),
-            "its EnvoyConfig has changed",
-            Vec::new(),
-        );
-        let params = create_params();
-        let created = self.api().create(&params, &revision).await;
-        let created =
-            created.map_err(|error| Error::api(format_args!("create {}", change.object), error))?;
-        change.log_applied(NAME);
-        Ok(created)
-    }
-
-    async fn let_go(&self, revision: Revision) -> Result<(), Error> {
-        match self
-            .edit(revision, |revision| revision.finalizers_mut().retain(|f| f != FINALIZER))
-            .await
-        {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    async fn delete(&self, revision: Revision, reason: &str) -> Result<(), Error> {
-        if is_paused(&revision.metadata) {
-            return Ok(());
-        }
-        let change = Change::new(Action::Delete, ObjectId::of(&revision), reason, Vec::new());
-        let unchanged =
-            Preconditions { uid: revision.uid(), resource_version: revision.resource_version() };
-        let deleted = self
-            .api::<Revision>()
-            .delete(&revision.name_any(), &DeleteParams::default().preconditions(unchanged))
-            .await;
-        let terminating = deleted
-            .map_err(|error| Error::api(format_args!("delete {}", change.object), error))?
-            .left();
-        change.log_applied(NAME);
-        match terminating {
-            Some(revision) => self.let_go(revision).await,
-            None => Ok(()),
-        }
     }
 }

@@ -21,6 +21,11 @@ pub(crate) fn node_of(config: &Decoded<EnvoyConfig>) -> &str {
 }
 
 impl Nodes<'_> {
+    pub(super) async fn config(&self, name: &str) -> Result<Option<Decoded<EnvoyConfig>>, Error> {
+        let config = self.api().get_opt(name).await;
+        config.map_err(|error| Error::api(format_args!("read EnvoyConfig {name}"), error))
+    }
+
     /// Reads live: a stale revision could be served again just after it was tainted.
     pub(super) async fn observe(
         &self,
@@ -46,11 +51,7 @@ impl Nodes<'_> {
 
         let mut configs = Vec::new();
         for name in names {
-            let config = self.api::<Decoded<EnvoyConfig>>().get_opt(&name).await;
-            configs.extend(
-                config
-                    .map_err(|error| Error::api(format_args!("read EnvoyConfig {name}"), error))?,
-            );
+            configs.extend(self.config(&name).await?);
         }
         configs
             .retain(|config| node_of(config) == node && config.meta().deletion_timestamp.is_none());
