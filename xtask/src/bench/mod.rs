@@ -46,13 +46,11 @@ enum Part {
 pub(crate) async fn run(flags: &Flags) -> Result<()> {
     let Some(binary) = &flags.binary else {
         // The load is made by a release build too, or it would be what is measured.
-        let [_, all_in_one, optimized] = ["orlop-envoy", "orlop", "xtask"]
-            .map(|name| cargo::build(&["build", "--release", "--bin", name], name));
+        let build = ["build", "--release", "--bin=orlop", "--bin=orlop-envoy", "--bin=xtask"];
+        let all_in_one = cargo::build(&build, "orlop")?;
+        let mut optimized = Command::new(all_in_one.with_file_name("xtask"));
         return cargo::run(
-            Command::new(optimized?)
-                .args(std::env::args_os().skip(1))
-                .arg("--binary")
-                .arg(all_in_one?),
+            optimized.args(std::env::args_os().skip(1)).arg("--binary").arg(all_in_one),
         );
     };
     let binary = binary.canonicalize().context("--binary")?;
