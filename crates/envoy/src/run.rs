@@ -1,6 +1,8 @@
 //! The watches, and the queue that they feed.
 
-use futures::future::{BoxFuture, join_all};
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::{Secret, Service, ServiceAccount};
@@ -33,7 +35,8 @@ pub(crate) async fn run(context: &Context, settings: &Settings) {
         recent: Recent::new(certificates.iter().map(Watch::cache).collect()),
     };
     let children = Some(pods::OUR_CHILDREN);
-    join_all([
+    // A join would poll every watch whenever one reply came.
+    FuturesUnordered::from_iter([
         run.follow_edits(certificates, |_| true),
         run.follow_edits(watches(context, Summary::of_object::<EnvoyDeployment>), |_| true),
         run.follow_metadata::<DiscoveryService>(|_| true),
@@ -51,6 +54,7 @@ pub(crate) async fn run(context: &Context, settings: &Settings) {
         Box::pin(async { _ = context.stop.run_until_cancelled(run.recent.expire_forever()).await }),
         Box::pin(run.queue.run(|address, pass| run.reconcile(address, pass))),
     ])
+    .collect::<()>()
     .await;
 }
 
