@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Resource, ResourceExt};
+use kube::{Resource, ResourceExt};
 use orlop_reconcile::{
-    Action, Change, Conditions, Context, Decoded, Error, ErrorKind, Events, Next, ObjectId, Pass,
-    Plan, Progress, Scope, Verdict, Warning, is_paused,
+    Action, Context, Decoded, Error, ErrorKind, Events, Next, ObjectId, Pass, Plan, Verdict,
+    is_paused,
 };
-use serde_json::json;
 use tokio::sync::Mutex;
 
 use crate::decision::{Decision, Reconciled, Step};
 use crate::reader::{Address, Reader};
 use crate::recent::Recent;
+use crate::report::{own_change, record, warning};
 use crate::{NAME, Settings};
 
 const RESYNC: Duration = Duration::from_secs(10 * 60);
@@ -105,8 +105,11 @@ impl<'a> Driver<'a> {
             let ObjectId { kind, name, .. } = step.change().object.clone();
             recent.expect(Address { kind, name, namespace: address.namespace.clone() }, address);
         }
-        let written = pass.apply(self.apply(&decision.steps, pass)).await;
-        self.report(object, address, decision, Some(seen), written).await.map(Some)
+        // After a failure, what was presumed may be false, and must not get into the status.
+        let Ok(written) = pass.apply(self.apply(&decision.steps, pass)).await else {
+            return Ok(None);
+        };
+        self.report(object, address, decision, Some(seen), Ok(written)).await.map(Some)
     }
 
     /// Takes the steps, and returns the Secret if one was written.
@@ -151,7 +154,7 @@ impl<'a> Driver<'a> {
         let warning = warning(object, &decision.verdict);
         self.events.report(&address.to_string(), warning.as_slice()).await;
 
-        let scope = self.record(object, &decision);
+        let scope = record(&self.context.client, object, &decision);
         let change = own_change(&scope, &decision.verdict);
         scope.close(outcome).await?;
         change.inspect(|change| change.log_applied(NAME));
@@ -171,46 +174,14 @@ impl<'a> Driver<'a> {
                 report.changes.extend(decision.steps.iter().map(|step| step.change().clone()));
                 report
                     .changes
-                    .extend(own_change(&self.record(&object, &decision), &decision.verdict));
+                    .extend(own_change(&record(client, &object, &decision), &decision.verdict));
                 report.warnings.extend(warning(&object, &decision.verdict));
             }
         }
         Ok(())
     }
-
-    /// A scope in which the object is as the decision wants it.
-    fn record<K: Reconciled>(&self, object: &K, decision: &Decision<K>) -> Scope<K> {
-        let api =
-            Api::namespaced(self.context.client.clone(), &object.namespace().unwrap_or_default());
-        let mut scope = Scope::open(api, object.clone()).prunable_status(K::PRUNABLE);
-        *scope.object_mut() = decision.wanted.clone();
-        // The spec is written first, and the status must describe what that makes.
-        let edits_spec = json!(object)["spec"] != json!(decision.wanted)["spec"];
-        let generation = object.meta().generation.map(|current| current + i64::from(edits_spec));
-        let (conditions, observed) = scope.object_mut().report_fields();
-        let Verdict { progress, reason, message, .. } = &decision.verdict;
-        Conditions::new(conditions.get_or_insert_default(), generation, Timestamp::now())
-            .report(*progress, reason, message);
-        *observed = generation;
-        scope
-    }
 }
 
 fn is_active(object: &impl Resource) -> bool {
     object.meta().deletion_timestamp.is_none() && !is_paused(object.meta())
-}
-
-/// On marin3r's CRDs, which prune conditions, this is all that a user gets to see.
-fn warning<K: Reconciled>(object: &K, verdict: &Verdict) -> Option<Warning> {
-    let held_up = ["AwaitingDiscoveryService", "AwaitingTurn"].contains(&verdict.reason);
-    (held_up || verdict.progress == Progress::Stalled)
-        .then(|| Warning::new(ObjectId::of(object), verdict.reason, &verdict.message))
-}
-
-fn own_change<K: Reconciled>(scope: &Scope<K>, verdict: &Verdict) -> Option<Change> {
-    let details = vec![format!("{}: {}", verdict.reason, verdict.message)];
-    let object = ObjectId::of(scope.object());
-    scope
-        .is_edited()
-        .then(|| Change::new(Action::Update, object, "its status is out of date", details))
 }

@@ -25,6 +25,7 @@ mod driver;
 mod pods;
 mod reader;
 mod recent;
+mod report;
 mod run;
 mod settings;
 mod status;

@@ -34,7 +34,7 @@ impl Recent {
         Self { certificates, newborns, shared, creators }
     }
 
-    /// Keeps an object for its first pass. Any later event replaces or drops it.
+    /// Keeps an object for its first pass. A later edit drops it.
     pub(crate) fn set_newborn(&self, address: &Address, newborn: Option<Newborn>) {
         match newborn {
             Some(newborn) => lock(&self.newborns).insert(address.clone(), newborn),

@@ -113,7 +113,8 @@ impl Run<'_> {
                 && old.iter().chain(new).any(|summary| reconciled(summary.terminating))
             {
                 let address = address::<K>(key);
-                self.recent.set_newborn(&address, new.and_then(Summary::take_newborn));
+                let newborn = new.and_then(Summary::take_newborn).filter(|_| old.is_none());
+                self.recent.set_newborn(&address, newborn);
                 self.queue.trigger(address);
             }
             self.tell_readers::<K, _>(&update);

@@ -6,13 +6,12 @@ use futures::future::join_all;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::PartialObjectMeta;
 use kube::{Api, Resource};
 use orlop_api::dnsmasq::DnsmasqOptions;
 use orlop_api::pxe::{IENode, PXE};
 use orlop_reconcile::{
-    Context, Controller, Error, Events, Pass, Permission, Plan, Problem, Queue, QueueSettings,
-    Status, Update, Watch, async_trait, lock,
+    Context, Controller, Error, Events, Glimpse, Pass, Permission, Plan, Problem, Queue,
+    QueueSettings, Status, Update, Watch, async_trait, lock,
 };
 use serde_json::Value;
 
@@ -108,12 +107,10 @@ impl Controller for PxeController {
         let (queue, events) = (Queue::new(context, NAME, settings), Events::new(context, NAME));
         let trigger = || queue.trigger(SCALER);
 
-        let machines =
-            Watch::new(context, Api::<PartialObjectMeta<IENode>>::all(client.clone()), version);
-        let nodes =
-            Watch::new(context, Api::all(client.clone()), |node: PartialObjectMeta<Node>| {
-                node.metadata.uid.unwrap_or_default()
-            });
+        let machines = Watch::new(context, Api::<Glimpse<IENode>>::all(client.clone()), version);
+        let nodes = Watch::new(context, Api::all(client.clone()), |node: Glimpse<Node>| {
+            node.meta().uid.clone().unwrap_or_default()
+        });
         let (registered, uids, departed) =
             (machines.cache(), nodes.cache(), Mutex::new(BTreeMap::new()));
         let on_node = |update: Update<'_, String>| match update {
@@ -137,8 +134,8 @@ impl Controller for PxeController {
             }
             outcome
         };
-        let pxe = Watch::new(context, Api::<PartialObjectMeta<PXE>>::all(client.clone()), version)
-            .named(SCALER);
+        let pxe =
+            Watch::new(context, Api::<Glimpse<PXE>>::all(client.clone()), version).named(SCALER);
         let tasks: [futures::future::BoxFuture<'_, ()>; 7] = [
             Box::pin(pxe.run(|_| trigger())),
             Box::pin(machines.run(|_| trigger())),
@@ -167,8 +164,8 @@ impl Controller for PxeController {
     }
 }
 
-fn version<K>(object: PartialObjectMeta<K>) -> Option<String> {
-    object.metadata.resource_version
+fn version<K: Resource>(object: Glimpse<K>) -> Option<String> {
+    object.meta().resource_version.clone()
 }
 
 /// Follows the boot options and the children by name, so a stranger's object in their place is seen to go.
@@ -182,7 +179,7 @@ where
 {
     let places = children::places(namespace);
     let matters = |name: &str| name == CONFIG_MAP || places.iter().any(|place| place.name == name);
-    let api = Api::<PartialObjectMeta<K>>::namespaced(context.client.clone(), namespace);
+    let api = Api::<Glimpse<K>>::namespaced(context.client.clone(), namespace);
     let tell = |update: Update<'_, ()>| match update {
         Update::Changed { key, .. } if !key.rsplit('/').next().is_some_and(matters) => {}
         _ => trigger(),

@@ -113,7 +113,9 @@ impl Reconciled for DiscoveryServiceCertificate {
 
     async fn presume(&self, reader: &Reader<'_>, recent: &Recent) -> Result<Option<Seen>, Error> {
         reader.follow::<Secret>(secret_name(&self.spec));
-        let Some(name) = issuer_name(&self.spec) else { return Ok(None) };
+        // One that is not renewed would keep the signature of an issuer that has since been replaced.
+        let renews = self.spec.certificate_renewal.as_ref().is_none_or(|renewal| renewal.enabled);
+        let Some(name) = issuer_name(&self.spec).filter(|_| renews) else { return Ok(None) };
         let issuer = recent.shared::<Secret, _>(reader, name, reader.secret(name)).await?;
         Ok(issuer.map(|issuer| Seen { own: None, issuer }))
     }

@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::api::{PartialObjectMeta, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, Resource, ResourceExt};
 use orlop_api::update::{AutoscalingStrategy, ScalingGroup};
 use orlop_reconcile::{
-    Cache, Context, Decoded, Error, ErrorKind, Events, MANAGER, Next, ObjectId, Pass, Plan, Queue,
-    QueueSettings, Scope, Tasks, Update, Watch, create_params, list_all,
+    Cache, Context, Decoded, Error, ErrorKind, Events, Glimpse, MANAGER, Next, ObjectId, Pass,
+    Plan, Queue, QueueSettings, Scope, Tasks, Update, Watch, create_params, list_all,
 };
 use serde_json::json;
 
@@ -92,7 +92,7 @@ impl<'a> Strategies<'a> {
     async fn watch_deployment(&self, strategy: String, target: DeploymentName) {
         let api = Api::namespaced(self.context.client.clone(), &target.namespace);
         // A Deployment's generation also counts changes to its annotations.
-        let revision = |d: PartialObjectMeta<Deployment>| (d.metadata.uid, d.metadata.generation);
+        let revision = |d: Glimpse<Deployment>| (d.uid(), d.meta().generation);
         let watch = Watch::new(self.context, api, revision).named(&target.name).optional();
         watch.run(|_| self.queue.trigger(strategy.clone())).await;
     }
