@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use orlop_api::operator::DiscoveryServiceCertificate;
-use orlop_reconcile::{Decoded, lock, short_hash};
+use orlop_reconcile::{Decoded, find_condition, lock, short_hash};
 
 use crate::reader::Namespaced;
 
@@ -42,9 +42,9 @@ impl Summary {
 
     /// A fleet reports its certificate's being stalled, so that counts as a change too.
     pub(crate) fn of_certificate(decoded: Decoded<DiscoveryServiceCertificate>) -> Self {
-        let conditions = decoded.0.iter().flat_map(|object| &object.status);
-        let mut conditions = conditions.flat_map(|status| status.conditions.iter().flatten());
-        let stalled = conditions.find(|condition| condition.type_ == "Stalled");
+        let status = decoded.0.as_ref().ok().and_then(|object| object.status.as_ref());
+        let stalled =
+            status.and_then(|status| find_condition(status.conditions.as_ref()?, "Stalled"));
         let stalled = stalled.map(|condition| short_hash(&condition.message));
         let mut summary = Self::of_object(decoded);
         summary.version.extend(stalled);

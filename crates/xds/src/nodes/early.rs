@@ -26,12 +26,11 @@ pub(crate) struct KnownRevision {
 impl KnownRevision {
     pub(crate) fn of(decoded: Decoded<Revision>) -> Self {
         let revision = decoded.0.as_ref().ok();
-        let owner = decoded.owner_references().iter().find(|by| by.controller == Some(true));
         Self {
             node: decoded.labels().get(NODE_LABEL).cloned().unwrap_or_default(),
             identity: (decoded.uid(), decoded.meta().generation),
             tainted: revision.is_some_and(history::is_tainted),
-            owner: owner.map(|owner| owner.uid.clone()),
+            owner: history::controller_of(&decoded).map(|owner| owner.uid.clone()),
             version: revision
                 .filter(|revision| !history::is_inherited(revision))
                 .map(|revision| revision.spec.version.clone()),

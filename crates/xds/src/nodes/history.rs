@@ -1,5 +1,6 @@
 //! Which revisions there are, and which have failed. No client, no clock, no await.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use orlop_api::marin3r::{
     EnvoyConfig, EnvoyConfigRevision as Revision, FINALIZER, ResourceType as Type,
@@ -33,6 +34,10 @@ pub(super) fn is_published(revision: &Revision) -> bool {
 
 pub(super) fn was_accepted(revision: &Revision) -> bool {
     holds(revision, ACCEPTED).is_some()
+}
+
+pub(super) fn controller_of(revision: &impl ResourceExt) -> Option<&OwnerReference> {
+    revision.owner_references().iter().find(|by| by.controller == Some(true))
 }
 
 /// marin3r's versions are hashes of another kind.

@@ -134,9 +134,7 @@ impl<'a> Nodes<'a> {
     ) -> Result<Vec<Revision>, Error> {
         let mut kept = Vec::new();
         for revision in all {
-            let controller =
-                revision.owner_references().iter().find(|by| by.controller == Some(true));
-            match (owner, controller) {
+            match (owner, history::controller_of(&revision)) {
                 _ if revision.metadata.deletion_timestamp.is_some() => {
                     self.let_go(revision).await?
                 }
