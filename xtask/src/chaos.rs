@@ -1,4 +1,4 @@
-//! Runs the fault schedules of `crates/orlop/tests/chaos/` at length.
+//! Runs the fault schedules of `crates/orlop/tests/integration/chaos/` at length.
 
 use anyhow::Result;
 use orlop_testkit::generated::CONTROLLERS;
@@ -13,7 +13,7 @@ pub(crate) struct Flags {
     /// Replay only this seed
     #[arg(long)]
     seed: Option<u64>,
-    /// Only the tests whose names hold this, such as pxe
+    /// Only the tests whose names start with this, such as pxe
     filter: Option<String>,
 }
 
@@ -21,7 +21,8 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
     orlop_testkit::tool("python")?;
     let mut command = cargo::workspace("test");
     // They mostly wait out backoffs, so all run at once.
-    command.args(["--test=chaos", "--", "--nocapture", "--test-threads=9"]).args(&flags.filter);
+    let filter = format!("chaos::{}", flags.filter.as_deref().unwrap_or_default());
+    command.args(["--test=integration", "--", "--nocapture", "--test-threads=9", &filter]);
     command.env("ORLOP_CHAOS_SCHEDULES", flags.schedules.div_ceil(CONTROLLERS.len()).to_string());
     command.envs(flags.seed.map(|seed| ("ORLOP_CHAOS_SEED", seed.to_string())));
     // Failures in a row lead to long backoffs.

@@ -26,7 +26,7 @@ enum Task {
         /// Also test against other projects' CRDs and samples in this folder
         #[arg(long, value_name = "FOLDER")]
         upstream: Option<PathBuf>,
-        /// Passed on to `cargo test --workspace`, such as `--test manager`
+        /// Passed on to `cargo test --workspace`, such as `--test integration manager`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },

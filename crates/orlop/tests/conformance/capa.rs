@@ -1,4 +1,4 @@
-#[path = "../aws_cluster/lab.rs"]
+#[path = "../integration/aws_cluster/lab.rs"]
 mod lab;
 
 use orlop_testkit::cluster_api::{LEGACY_CLUSTERS, create_owned};

@@ -1,4 +1,4 @@
-#[path = "../instance_class/behaviour.rs"]
+#[path = "../integration/instance_class/behaviour.rs"]
 mod behaviour;
 
 use orlop_testkit::manifests::{NODE_GROUPS, classes};

@@ -1,6 +1,6 @@
-#[path = "../pxe/lab.rs"]
+#[path = "../integration/pxe/lab.rs"]
 mod lab;
-#[path = "../pxe/rows.rs"]
+#[path = "../integration/pxe/rows.rs"]
 mod rows;
 
 use orlop_testkit::Result;

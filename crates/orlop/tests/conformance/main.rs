@@ -3,17 +3,17 @@
 //! `ORLOP_UPSTREAM` names a folder that holds `<project>/crds/` and `<project>/samples/`.
 
 mod capa;
-#[path = "../common/mod.rs"]
+#[path = "../integration/common/mod.rs"]
 mod common;
 mod constellation;
 mod deckhouse;
 mod dnsmasq_controller;
-#[path = "../envoy/fleets.rs"]
+#[path = "../integration/envoy/fleets.rs"]
 mod fleets;
-#[path = "../envoy/lab.rs"]
+#[path = "../integration/envoy/lab.rs"]
 mod lab;
 mod marin3r;
-#[path = "../envoy/xds.rs"]
+#[path = "../integration/envoy/xds.rs"]
 mod xds;
 
 use std::path::PathBuf;

@@ -2,8 +2,8 @@
 
 mod boot;
 mod chart;
-#[path = "../common/mod.rs"]
+#[path = "../integration/common/mod.rs"]
 mod common;
-#[path = "../pxe/lab.rs"]
+#[path = "../integration/pxe/lab.rs"]
 mod lab;
 mod site;

@@ -1,13 +1,12 @@
 //! The command line, with no cluster.
 
-mod common;
-
 use std::fs;
 use std::path::Path;
 
-use common::{ALL_IN_ONE, SCALING_GROUP};
 use orlop_testkit::{Orlop, Result};
 use serde_json::json;
+
+use crate::common::{ALL_IN_ONE, SCALING_GROUP};
 
 /// Complete but for the kubeconfig, whose absence stops it before any request.
 fn orlop() -> Orlop {

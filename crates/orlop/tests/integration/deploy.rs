@@ -1,12 +1,11 @@
 //! The chart and the plain manifests, with no Node.
 
-mod common;
-
 use std::path::Path;
 
-use common::{ALL_IN_ONE, our_crds};
 use orlop_testkit::generated::{self, CONTROLLERS, helm, root};
 use orlop_testkit::{Cluster, Finished, Result, documents, name_of};
+
+use crate::common::{ALL_IN_ONE, our_crds};
 
 async fn render(settings: &str) -> Result<Finished> {
     helm(None, &["template", "orlop", "deploy/helm/orlop", "--set", settings]).await

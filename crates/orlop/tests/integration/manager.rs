@@ -1,13 +1,12 @@
 //! The process: Leases, probes, metrics and shutdown.
 
-mod common;
-
 use std::time::Duration;
 
-use common::{ALL_IN_ONE, World, our_crds};
 use orlop_testkit::clouds::{Aws, Call, TestCloud};
 use orlop_testkit::{Cluster, Result, Running, eventually_eq};
 use serde_json::Value;
+
+use crate::common::{ALL_IN_ONE, World, our_crds};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases/orlop-scaling-group";
 const LEADING: &str = r#"leader_election_master_status{name="orlop-scaling-group"}"#;
@@ -120,7 +119,7 @@ async fn a_missing_crd_is_named_once_and_waited_for() -> Result<()> {
     world.expect_condition("a", "Outdated", "Unknown/NodeVersionUnavailable").await?;
 
     let metrics = running.metrics().await?;
-    let documented = include_str!("../../../docs/operations.md").split('`').filter(|word| {
+    let documented = include_str!("../../../../docs/operations.md").split('`').filter(|word| {
         ["controller_runtime_", "workqueue_", "rest_client_", "orlop_scaling_"]
             .iter()
             .any(|p| word.starts_with(p))

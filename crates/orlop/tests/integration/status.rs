@@ -1,12 +1,11 @@
 //! `orlop status`, and the metric that counts the same.
 
-mod common;
-
-use common::{ALL_IN_ONE, our_crds};
 use orlop_testkit::manifests::{collection, object, path};
 use orlop_testkit::pxe::{MACHINES, NODES, machine, node};
 use orlop_testkit::{Cluster, Orlop, Result, eventually_eq};
 use serde_json::{Value, json};
+
+use crate::common::{ALL_IN_ONE, our_crds};
 
 #[tokio::test]
 async fn it_says_what_is_not_ready_paused_or_about_to_expire_and_why() -> Result<()> {

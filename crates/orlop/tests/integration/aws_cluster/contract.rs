@@ -15,8 +15,8 @@ use orlop_testkit::cluster_api::{
 use orlop_testkit::{Cluster, Result, condition, eventually_eq};
 use serde_json::{Value, json};
 
+use super::lab::READY;
 use crate::common::our_crds;
-use crate::lab::READY;
 
 const MANAGED_BY: &str = "cluster.x-k8s.io/managed-by";
 

@@ -62,7 +62,7 @@ impl Lab {
 
     /// Checks that the IAM policy allows every call so far.
     pub(crate) fn expect_allowed(&self) {
-        let policy = include_str!("../../../../deploy/iam/aws-cluster.json");
+        let policy = include_str!("../../../../../deploy/iam/aws-cluster.json");
         for request in self.aws.server().requests(Call::Other) {
             let service = request.header("authorization").split('/').nth(3).unwrap_or_default();
             let action = format!("\"{service}:{}\"", request.field("Action"));

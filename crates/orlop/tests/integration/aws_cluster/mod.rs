@@ -1,16 +1,14 @@
 //! The `aws-cluster` controller on a real API server.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod contract;
-mod lab;
+pub(crate) mod lab;
 
 use orlop_testkit::clouds::{Aws, Fault, TestCloud};
 use orlop_testkit::cluster_api::{LEGACY_CLUSTERS, aws_cluster, create_owned, legacy_cluster};
 use orlop_testkit::{Result, eventually_eq};
 use serde_json::json;
 
-use common::our_crds;
+use crate::common::our_crds;
 use lab::{Lab, READY};
 
 #[tokio::test]

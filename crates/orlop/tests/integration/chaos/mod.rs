@@ -1,11 +1,9 @@
 //! Each controller's life under crashes and faults. `cargo xtask chaos` runs many more schedules.
 
-#[path = "../common/mod.rs"]
-mod common;
-mod harness;
+pub(crate) mod harness;
 mod outages;
 mod planted;
-mod scenarios;
+pub(crate) mod scenarios;
 
 use harness::{Campaign, Scenario};
 use orlop_testkit::Result;

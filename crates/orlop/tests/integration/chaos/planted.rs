@@ -11,7 +11,7 @@ use orlop_testkit::pxe::CONFIG_MAPS;
 use orlop_testkit::{Cluster, Result};
 use serde_json::{Value, json};
 
-use crate::harness::{Campaign, Running, Scenario, Schedule, Stage, Task};
+use super::harness::{Campaign, Running, Scenario, Schedule, Stage, Task};
 
 const SOUND: u8 = 0;
 /// It notes that the work is done before it does it.

@@ -21,8 +21,8 @@ use orlop_testkit::pxe::{
 use orlop_testkit::{Cluster, Orlop, Result};
 use serde_json::{Value, json};
 
+use super::harness::{Running, Scenario, Stage, Task};
 use crate::common::{ALL_IN_ONE, AUTOSCALER, UID, our_crds, worker};
-use crate::harness::{Running, Scenario, Stage, Task};
 
 type Signs = &'static [&'static str];
 

@@ -7,7 +7,7 @@ use orlop_testkit::manifests::{collection, path};
 use orlop_testkit::{Result, eventually_eq, openssl};
 use serde_json::{Value, json};
 
-use crate::lab::{CERTIFICATE, Lab};
+use super::lab::{CERTIFICATE, Lab};
 
 fn spec(name: &str, valid_for: u32, issuer: Option<&str>) -> Value {
     let signer = issuer.map_or(

@@ -4,8 +4,8 @@ use orlop_testkit::Result;
 use orlop_testkit::manifests::{collection, object, path};
 use serde_json::json;
 
-use crate::fleets::labels;
-use crate::lab::Lab;
+use super::fleets::labels;
+use super::lab::Lab;
 
 const KIND: &str = "DiscoveryService";
 const POD: &str = "/spec/template/spec";

@@ -4,7 +4,7 @@ use orlop_testkit::manifests::{self, collection, path};
 use orlop_testkit::{Result, Running};
 use serde_json::json;
 
-use crate::lab::{CERTIFICATE, Lab};
+use super::lab::{CERTIFICATE, Lab};
 
 const FLEET: &str = "EnvoyDeployment";
 
@@ -46,7 +46,7 @@ async fn with_one_name_taken_nothing_is_created_and_the_stranger_is_untouched() 
     let cluster = &lab.cluster;
     // It agrees with ours in all that it sets, so an apply would meet no conflict of fields.
     let mut deployment = manifests::autoscaler("marin3r-envoydeployment-one", &["run"]);
-    let labels = crate::fleets::labels("envoy-deployment", "one");
+    let labels = super::fleets::labels("envoy-deployment", "one");
     deployment["spec"]["replicas"] = json!(1);
     deployment["spec"]["selector"] = json!({ "matchLabels": labels });
     deployment["spec"]["template"]["metadata"] = json!({ "labels": labels });

@@ -4,7 +4,7 @@ use orlop_testkit::manifests::{collection, object, path};
 use orlop_testkit::{Result, eventually, openssl};
 use serde_json::{Value, json};
 
-use crate::lab::{CERTIFICATE, Lab};
+use super::lab::{CERTIFICATE, Lab};
 
 const FLEET: &str = "EnvoyDeployment";
 const HPA: &str = "HorizontalPodAutoscaler";

@@ -1,14 +1,12 @@
 //! The `envoy` controller and the programs in its pods: the real binary, API server and Envoy.
 
 mod certificates;
-#[path = "../common/mod.rs"]
-mod common;
 mod discovery_service;
 mod first_pass;
-mod fleets;
-mod lab;
+pub(crate) mod fleets;
+pub(crate) mod lab;
 mod workloads;
-mod xds;
+pub(crate) mod xds;
 mod xds_sources;
 
 use orlop_testkit::Result;

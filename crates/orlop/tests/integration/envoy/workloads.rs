@@ -4,7 +4,7 @@ use orlop_testkit::envoy::{Backend, Envoy, get, resources};
 use orlop_testkit::{Orlop, Port, Process, Result, eventually, eventually_eq};
 use serde_json::json;
 
-use crate::lab::{BINARY, Lab};
+use super::lab::{BINARY, Lab};
 
 #[tokio::test]
 async fn envoy_accepts_the_bootstrap_and_is_not_ready_without_xds() -> Result<()> {

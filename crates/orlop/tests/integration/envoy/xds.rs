@@ -9,7 +9,7 @@ use orlop_testkit::{Port, Result, Running, eventually, eventually_eq};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::lab::{BINARY, Lab};
+use super::lab::{BINARY, Lab};
 
 pub(crate) const CONFIG: &str = "EnvoyConfig";
 const REVISION: &str = "EnvoyConfigRevision";

@@ -5,8 +5,8 @@ use orlop_testkit::manifests::{collection, object, path};
 use orlop_testkit::{Port, Result, eventually_eq, openssl};
 use serde_json::{Value, json};
 
-use crate::lab::{BINARY, CERTIFICATE, Lab};
-use crate::xds::{CONFIG, Edge};
+use super::lab::{BINARY, CERTIFICATE, Lab};
+use super::xds::{CONFIG, Edge};
 
 fn ads() -> Value {
     json!({ "ads": {}, "resource_api_version": "V3" })
@@ -218,7 +218,7 @@ async fn inherited_taints_count_and_with_all_tainted_the_last_accepted_is_served
 async fn a_config_that_we_cannot_decode_keeps_marin3rs_server_running() -> Result<()> {
     let lab = Lab::start().await?;
     let service = lab.add_references().await?;
-    let old = crate::fleets::leave_server(&lab, &service).await?;
+    let old = super::fleets::leave_server(&lab, &service).await?;
     let unknown =
         json!({ "name": "f", "typed_config": { "@type": "type.googleapis.com/contrib.Kafka" } });
     lab.edit(

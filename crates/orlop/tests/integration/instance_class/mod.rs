@@ -1,15 +1,14 @@
 //! The `instance-class` controller: the real binary and a real API server.
 
-mod behaviour;
-#[path = "../common/mod.rs"]
-mod common;
+pub(crate) mod behaviour;
 
 use behaviour::{CRDS, Lab};
-use common::{ALL_IN_ONE, our_crds};
 use futures::{StreamExt, TryStreamExt, stream};
 use orlop_testkit::manifests::{self, NODE_GROUPS, SECRETS, classes};
 use orlop_testkit::{Orlop, Result, documents, eventually, name_of};
 use serde_json::{Value, json};
+
+use crate::common::{ALL_IN_ONE, our_crds};
 
 async fn start() -> Result<Lab> {
     Lab::start(our_crds("instance-class").await?, false).await

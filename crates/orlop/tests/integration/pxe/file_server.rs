@@ -5,7 +5,7 @@ use orlop_testkit::{Orlop, Port, Result, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::lab::BINARY;
+use super::lab::BINARY;
 
 /// Sends the request as it is, which no HTTP client would. Returns the status and the body.
 async fn ask(port: &Port, request: &str, header: &str) -> Result<(String, String)> {

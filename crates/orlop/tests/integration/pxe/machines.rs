@@ -4,7 +4,7 @@ use orlop_testkit::pxe::{MACHINES, NODES, PXES, mac, machine, node, scaler};
 use orlop_testkit::{Result, eventually};
 use serde_json::{Value, json};
 
-use crate::lab::Lab;
+use super::lab::Lab;
 
 const LATCH: &str = "pxe.orlop.dev/installed";
 

@@ -8,12 +8,12 @@ use orlop_testkit::pxe::{
 use orlop_testkit::{Result, eventually_eq};
 use serde_json::json;
 
+use super::lab::Lab;
 use crate::common::our_crds;
-use crate::lab::Lab;
 
 #[tokio::test]
 async fn every_row_holds_on_our_crds() -> Result<()> {
-    crate::rows::check(our_crds("pxe").await?).await
+    super::rows::check(our_crds("pxe").await?).await
 }
 
 #[tokio::test]

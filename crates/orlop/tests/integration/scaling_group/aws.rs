@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::common::{World, worker};
 
-const DOCS: &str = include_str!("../../../../docs/scaling-groups.md");
+const DOCS: &str = include_str!("../../../../../docs/scaling-groups.md");
 
 /// Runs the command under `heading` in the docs, and returns each object's role and node group.
 async fn follow_recipe(heading: &str, groups: Vec<NewGroup>, ours: &[&str]) -> Result<Vec<String>> {

@@ -3,8 +3,6 @@
 mod autoscaler;
 mod aws;
 mod azure;
-#[path = "../common/mod.rs"]
-mod common;
 mod every_cloud;
 mod gcp;
 mod safety;

@@ -1,0 +1,16 @@
+//! The real binaries on real API servers. The tests share one executable, so that it is linked
+//! once and they run side by side.
+
+mod aws_cluster;
+mod chaos;
+mod cli;
+mod common;
+mod deploy;
+mod envoy;
+mod features;
+mod instance_class;
+mod manager;
+mod pxe;
+mod scaling_group;
+mod status;
+mod validate;
