@@ -6,17 +6,18 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::control_plane::CONTROLLER_USER;
-
-pub(crate) fn policy() -> Value {
+/// Records the requests of `user` and of pods.
+pub(crate) fn policy(user: &str) -> Value {
     serde_json::json!({
-            "apiVersion": "audit.k8s.io/v1",
-            "kind": "Policy",
-            "omitStages": ["RequestReceived", "ResponseStarted"],
-            "rules": [{ "level": "Metadata", "users": [CONTROLLER_USER] },
-    { "level": "Metadata", "userGroups": ["system:serviceaccounts"] },
-     { "level": "None" }],
-        })
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived", "ResponseStarted"],
+        "rules": [
+            { "level": "Metadata", "users": [user] },
+            { "level": "Metadata", "userGroups": ["system:serviceaccounts"] },
+            { "level": "None" },
+        ],
+    })
 }
 
 /// One request of the controller's, or of a pod's.

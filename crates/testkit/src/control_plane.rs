@@ -93,7 +93,7 @@ impl ControlPlane {
             fs::write(self.kubeconfig(user), kubeconfig.to_string())?;
         }
         fs::write(self.path("tokens.csv"), tokens)?;
-        Ok(fs::write(self.path("audit-policy.json"), audit::policy().to_string())?)
+        Ok(fs::write(self.path("audit-policy.json"), audit::policy(CONTROLLER_USER).to_string())?)
     }
 
     /// Returns the administrator's client once the server is ready.

@@ -7,7 +7,6 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::clouds::TestCloud;
 use crate::port::Port;
 use crate::process::{Process, isolated};
 use crate::{eventually, eventually_eq};
@@ -62,12 +61,6 @@ impl Orlop {
         self.flags.remove(name);
         self.environment.remove(name);
         self
-    }
-
-    /// Points it at a cloud on loopback.
-    #[must_use]
-    pub fn on(self, cloud: &dyn TestCloud) -> Self {
-        cloud.configure(self)
     }
 
     /// Its flags and environment, all as variables.

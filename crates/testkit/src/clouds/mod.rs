@@ -88,3 +88,11 @@ pub trait TestCloud: Send + Sync {
     /// Has a group's new machines boot another image.
     async fn set_image(&self, name: &str, number: u32) -> Result<()>;
 }
+
+impl Orlop {
+    /// Points it at a cloud on loopback.
+    #[must_use]
+    pub fn on(self, cloud: &dyn TestCloud) -> Self {
+        cloud.configure(self)
+    }
+}
