@@ -8,6 +8,7 @@ pub mod contract;
 pub mod envoy;
 pub mod generated;
 pub mod image;
+pub mod leases;
 pub mod manifests;
 pub mod node;
 pub mod proxy;
