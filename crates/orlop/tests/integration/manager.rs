@@ -1,11 +1,10 @@
-//! The process: Leases, probes, metrics and shutdown.
+//! The process: Leases, probes, metrics and shutdown. `reconcile` tests how soon a Lease changes hands.
 
-use std::time::Duration;
+use orlop_testkit::clouds::{Azure, Call, TestCloud};
+use orlop_testkit::{Result, Running, eventually_eq};
+use serde_json::json;
 
-use orlop_testkit::clouds::{Aws, Call, TestCloud};
-use orlop_testkit::{Cluster, Result, Running, eventually_eq};
-use serde_json::Value;
-
+use crate::common::leases::{freeze_while_leading, long_lease, short_lease};
 use crate::common::{ALL_IN_ONE, World, our_crds};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases/orlop-scaling-group";
@@ -15,18 +14,10 @@ async fn expect_leading(replica: &Running, leading: f64) -> Result<()> {
     eventually_eq("leadership", leading, async || replica.metric(LEADING).await).await
 }
 
-/// How long after `since` the Lease was acquired, by its own record.
-async fn acquired_after(cluster: &Cluster, since: std::time::SystemTime) -> Result<Duration> {
-    let lease = cluster.get(LEASE).await?;
-    let acquired =
-        humantime::parse_rfc3339(lease["spec"]["acquireTime"].as_str().unwrap_or_default())?;
-    Ok(acquired.duration_since(since)?)
-}
-
 #[tokio::test]
-async fn one_replica_acts_and_the_other_takes_over_in_time() -> Result<()> {
-    let world = World::start(Aws::start()).await?;
-    let single = world.orlop.clone().flag("leader-elect", "true");
+async fn one_replica_acts_and_the_other_takes_over() -> Result<()> {
+    let world = World::start(Azure::start()).await?;
+    let single = long_lease(&world.orlop);
     let all_in_one = single.clone().binary(ALL_IN_ONE).flag("controllers", "scaling-group");
     world.add_workers(&["a"]).await?;
     let first = single.run().await?;
@@ -38,47 +29,41 @@ async fn one_replica_acts_and_the_other_takes_over_in_time() -> Result<()> {
     world.expect_groups(&["a", "b"]).await?;
     assert!(!second.metrics().await?.contains("controller_runtime_reconcile_total{"));
 
-    let terminated = std::time::SystemTime::now();
     first.stop().await?;
     expect_leading(&second, 1.0).await?;
-    let took = acquired_after(&world.cluster, terminated).await?;
-    println!("takeover after SIGTERM: {took:?}");
-    assert!(took < Duration::from_secs(5));
 
     let third = single.run().await?;
     third.logged("standing by").await?;
     second.signal("KILL")?;
-    let killed = std::time::SystemTime::now();
-    expect_leading(&third, 1.0).await?;
-    let took = acquired_after(&world.cluster, killed).await?;
-    println!("takeover after SIGKILL: {took:?}");
-    assert!(took < Duration::from_secs(20));
+    // This stands in for the hour that the dead leader's claim would last.
+    let expire = async || {
+        let shorten = json!({ "spec": { "leaseDurationSeconds": 1 } });
+        world.cluster.patch(LEASE, shorten).await?;
+        third.metric(LEADING).await
+    };
+    eventually_eq("it takes over", 1.0, expire).await?;
     world.add_workers(&["c"]).await?;
     world.expect_groups(&["a", "b", "c"]).await
 }
 
 #[tokio::test]
 async fn a_leader_that_cannot_renew_or_was_frozen_stops_acting_and_stands_by() -> Result<()> {
-    let mut world = World::start(Aws::start()).await?;
-    let orlop = (world.orlop.clone().flag("leader-elect", "true"))
-        .flag("leader-election-lease-duration", "8s")
-        .flag("leader-election-renew-deadline", "5s")
-        .flag("leader-election-retry-period", "500ms");
+    let mut world = World::start(Azure::start()).await?;
     world.add_workers(&["a"]).await?;
-    let mut first = orlop.run().await?;
+    let mut first = short_lease(&world.orlop).run().await?;
     world.expect_groups(&["a"]).await?;
 
-    let renewed = world.cluster.get(LEASE).await?["spec"]["renewTime"].take();
     world.cluster.stop_api_server();
-    let lost: Value = serde_json::from_str(&first.logged("lost the Lease").await?)?;
-    let time = |value: &Value| humantime::parse_rfc3339(value.as_str().unwrap_or_default());
-    assert!(
-        time(&lost["timestamp"])? < time(&renewed)? + Duration::from_secs(8),
-        "{lost} {renewed}"
-    );
-    let listings = world.cloud.server().requests(Call::FirstPage).len();
+    first.logged("lost the Lease").await?;
+    expect_leading(&first, 0.0).await?;
     let attempts = r#"rest_client_requests_total{code="error""#;
-    first.metric_reaches(attempts, first.metric(attempts).await? + 6.0).await?;
+    first.metric_reaches(attempts, 1.0).await?;
+    let tries_again =
+        async |times| first.metric_reaches(attempts, first.metric(attempts).await? + times).await;
+    // A listing that was under way may still arrive.
+    tries_again(2.0).await?;
+    let listings = world.cloud.server().requests(Call::FirstPage).len();
+    tries_again(6.0).await?;
     assert_eq!(world.cloud.server().requests(Call::FirstPage).len(), listings);
     assert_eq!((first.probe("/healthz").await?, first.metric(LEADING).await?), (200, 0.0));
 
@@ -86,8 +71,8 @@ async fn a_leader_that_cannot_renew_or_was_frozen_stops_acting_and_stands_by() -
     world.add_workers(&["b"]).await?;
     world.expect_groups(&["a", "b"]).await?;
 
-    first.signal("STOP")?;
-    let second = orlop.run().await?;
+    freeze_while_leading(&mut first, 1).await?;
+    let second = long_lease(&world.orlop).run().await?;
     expect_leading(&second, 1.0).await?;
     let frozen_at = first.log().len();
     first.signal("CONT")?;
@@ -100,7 +85,7 @@ async fn a_leader_that_cannot_renew_or_was_frozen_stops_acting_and_stands_by() -
 
 #[tokio::test]
 async fn a_missing_crd_is_named_once_and_waited_for() -> Result<()> {
-    let world = World::without_crds(Aws::start()).await?;
+    let world = World::without_crds(Azure::start()).await?;
     world.add_workers(&["a"]).await?;
     let missing = "the CRD scalinggroups.update.edgeless.systems is not installed; install it with";
     let plan = world.orlop.output(&["plan"]).await?;
@@ -134,7 +119,7 @@ async fn a_missing_crd_is_named_once_and_waited_for() -> Result<()> {
 
 #[tokio::test]
 async fn it_is_alive_but_not_ready_until_its_watches_sync() -> Result<()> {
-    let mut world = World::start(Aws::start()).await?;
+    let mut world = World::start(Azure::start()).await?;
     world.cluster.stop_api_server();
     let running = world.orlop.run().await?;
     running.logged("check that the API server is up").await?;

@@ -9,6 +9,7 @@ use orlop_testkit::pxe::{CONFIG_MAPS, MACHINES, PXES, boot_options, machine, sca
 use orlop_testkit::{Cluster, Orlop, Result, eventually, eventually_eq};
 use serde_json::json;
 
+use crate::common::leases::{freeze_while_leading, long_lease, short_lease};
 use crate::common::{ALL_IN_ONE, UID, our_crds, worker};
 
 struct Site {
@@ -45,7 +46,7 @@ impl Site {
         let orlop = Orlop::new(ALL_IN_ONE)
             .on(&cloud)
             .flag("kubeconfig", cluster.controller_kubeconfig())
-            .flag("controllers", "all");
+            .flag("controllers", "scaling-group,instance-class,envoy,aws-cluster,pxe");
         let orlop = orlop
             .flag("cluster-uid", UID)
             .flag("poll-interval", "1s")
@@ -139,20 +140,16 @@ async fn controllers_that_fail_hold_up_no_other_and_recover() -> Result<()> {
 async fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() -> Result<()> {
     let site = Site::start().await?;
     site.cluster.grant(orlop_pxe::rbac(None)).await?;
-    let timing = [("lease-duration", "8s"), ("renew-deadline", "5s"), ("retry-period", "500ms")];
-    let orlop = timing.iter().fold(site.orlop.clone(), |orlop, (flag, value)| {
-        orlop.flag(&format!("leader-election-{flag}"), value)
-    });
-    let (orlop, proxy) = (orlop.flag("leader-elect", "true"), site.cluster.proxy().await?);
-    let mut frozen = orlop.clone().flag("kubeconfig", proxy.kubeconfig()).run().await?;
+    let proxy = site.cluster.proxy().await?;
+    let mut frozen = short_lease(&site.orlop).flag("kubeconfig", proxy.kubeconfig()).run().await?;
     site.add(0..1).await?;
     site.expect_done([1; 4]).await?;
     eventually("it rests", async || site.orlop.output(&["plan"]).await?.success()).await?;
 
     // Its watches' sockets fill with work, which it would take up at once if it could.
-    frozen.signal("STOP")?;
+    freeze_while_leading(&mut frozen, 5).await?;
     site.add(1..4).await?;
-    let successor = orlop.run().await?;
+    let successor = long_lease(&site.orlop).run().await?;
     successor.metric_reaches("leader_election_master_status", 5.0).await?;
     site.expect_done([4; 4]).await?;
     let before = proxy.requests().len();

@@ -1,6 +1,8 @@
 //! A cluster, a cloud and the flags that lead Orlop to them.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub(crate) mod leases;
+
 use orlop_reconcile::Lease;
 use orlop_testkit::clouds::{NewGroup, TestCloud};
 use orlop_testkit::manifests::{self, DEPLOYMENTS, SCALING_GROUPS};
