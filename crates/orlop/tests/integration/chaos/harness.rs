@@ -57,6 +57,12 @@ pub(crate) trait Scenario: Sized {
     /// Whether `plan` would change nothing.
     async fn is_quiet(&self, kubeconfig: &Path) -> Result<bool>;
 
+    /// How many passes have read live and found nothing to do, if the controller can tell.
+    /// A wrong end state is then known without waiting for it to change.
+    fn idle_passes(&self) -> usize {
+        0
+    }
+
     /// Does the user's part. Returns text that the state must come to hold, or with a `!` to lack.
     async fn act(&self, cluster: &Cluster, stage: Stage) -> Result<&'static [&'static str]>;
 
@@ -80,7 +86,6 @@ pub(crate) struct Campaign<S> {
     /// After each stage of the undisturbed run.
     expected: Vec<Vec<String>>,
     pub(crate) writes: usize,
-    pub(crate) patience: Duration,
     crashes: usize,
     faults: BTreeMap<Fault, usize>,
 }
@@ -90,16 +95,8 @@ impl<S: Scenario> Campaign<S> {
         let cluster = Cluster::start().await?;
         let scenario = S::set_up(&cluster).await?;
         let (bystanders, expected, faults) = Default::default();
-        let mut campaign = Self {
-            cluster,
-            scenario,
-            bystanders,
-            expected,
-            writes: 0,
-            patience: patience(),
-            crashes: 0,
-            faults,
-        };
+        let mut campaign =
+            Self { cluster, scenario, bystanders, expected, writes: 0, crashes: 0, faults };
         campaign.bystanders = campaign.objects().await?;
         ensure!(!campaign.bystanders.is_empty(), "there is nothing that could be harmed");
         campaign.writes = campaign.run(Schedule::default()).await.context("undisturbed")?;
@@ -203,7 +200,7 @@ impl<S: Scenario> Campaign<S> {
         proxy: &Proxy,
         running: &mut Option<Running>,
     ) -> Result<()> {
-        let started = Instant::now();
+        let (started, idle_before) = (Instant::now(), self.scenario.idle_passes());
         loop {
             if proxy.has_crashed() {
                 *running = None;
@@ -211,6 +208,8 @@ impl<S: Scenario> Campaign<S> {
                 *running = Some(self.scenario.start(&proxy.kubeconfig())?);
                 self.crashes += 1;
             }
+            // The first may have begun before the stage did.
+            let rests = self.scenario.idle_passes() >= idle_before + 2;
             let (state, expected) = (self.state().await?, &self.expected[stage]);
             if state == *expected && !proxy.has_crashed() {
                 return Ok(());
@@ -219,7 +218,7 @@ impl<S: Scenario> Campaign<S> {
                 a.iter().filter(|line| !b.contains(line)).cloned().collect::<Vec<_>>().join("\n")
             };
             ensure!(
-                started.elapsed() < self.patience,
+                !rests && started.elapsed() < patience(),
                 "the state differs. It has:\n{}\nand lacks:\n{}",
                 beyond(&state, expected),
                 beyond(expected, &state)

@@ -1,6 +1,8 @@
 //! The harness must catch a controller that is wrong, and each of these is wrong only when disturbed.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -24,9 +26,13 @@ const MEDDLES: u8 = 3;
 const DOUBLES: u8 = 4;
 
 /// Copies the ConfigMap `source` to `copy`, and notes that on the source.
-struct Copier<const FLAW: u8>;
+#[derive(Default)]
+struct Copier<const FLAW: u8> {
+    idle_passes: Arc<AtomicUsize>,
+}
 
-async fn pass<const FLAW: u8>(api: &Api<ConfigMap>) -> Result<(), kube::Error> {
+/// Returns whether there was anything to do.
+async fn pass<const FLAW: u8>(api: &Api<ConfigMap>) -> Result<bool, kube::Error> {
     let put = async |name: &str, mut body: Value| {
         (body["apiVersion"], body["kind"]) = (json!("v1"), json!("ConfigMap"));
         body["metadata"]["name"] = json!(name);
@@ -35,14 +41,14 @@ async fn pass<const FLAW: u8>(api: &Api<ConfigMap>) -> Result<(), kube::Error> {
     let (source, copy) = (api.get_opt("source").await?, api.get_opt("copy").await?);
     let Some(source) = source else {
         return if copy.is_some() {
-            api.delete("copy", &Default::default()).await.map(drop)
+            api.delete("copy", &Default::default()).await.map(|_| true)
         } else {
-            Ok(())
+            Ok(false)
         };
     };
     let version = json!(source.data).to_string();
     if source.annotations().get("copied") == Some(&version) {
-        return Ok(());
+        return Ok(false);
     }
     let half_done = copy.is_some_and(|copy| copy.data == source.data);
     let note = json!({ "metadata": { "uid": source.uid(), "annotations": { "copied": version } } });
@@ -57,14 +63,15 @@ async fn pass<const FLAW: u8>(api: &Api<ConfigMap>) -> Result<(), kube::Error> {
     }
     match put("copy", json!({ "data": source.data })).await {
         Err(error) if FLAW != HIDES_ERRORS => Err(error),
-        _ => put("source", note).await,
+        _ => put("source", note).await.map(|()| true),
     }
 }
 
 impl<const FLAW: u8> Scenario for Copier<FLAW> {
     async fn set_up(cluster: &Cluster) -> Result<Self> {
         cluster.grant([Permission::new("", &["configmaps"], &["*"])]).await?;
-        cluster.create(CONFIG_MAPS, json!({ "metadata": { "name": "theirs" } })).await.map(|_| Self)
+        cluster.create(CONFIG_MAPS, json!({ "metadata": { "name": "theirs" } })).await?;
+        Ok(Self::default())
     }
 
     fn collections(&self) -> Vec<String> {
@@ -72,9 +79,12 @@ impl<const FLAW: u8> Scenario for Copier<FLAW> {
     }
 
     fn start(&self, kubeconfig: &Path) -> Result<Running> {
-        Ok(Task::start(kubeconfig, async |client| {
+        let idle_passes = self.idle_passes.clone();
+        Ok(Task::start(kubeconfig, async move |client| {
             loop {
-                let _ = pass::<FLAW>(&Api::default_namespaced(client.clone())).await;
+                if let Ok(false) = pass::<FLAW>(&Api::default_namespaced(client.clone())).await {
+                    idle_passes.fetch_add(1, Ordering::SeqCst);
+                }
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
         }))
@@ -82,6 +92,10 @@ impl<const FLAW: u8> Scenario for Copier<FLAW> {
 
     async fn is_quiet(&self, _: &Path) -> Result<bool> {
         Ok(true)
+    }
+
+    fn idle_passes(&self) -> usize {
+        self.idle_passes.load(Ordering::SeqCst)
     }
 
     async fn act(&self, cluster: &Cluster, stage: Stage) -> Result<&'static [&'static str]> {
@@ -110,9 +124,6 @@ impl<const FLAW: u8> Scenario for Copier<FLAW> {
 /// What the harness says of the first schedule that fails, if one does.
 async fn verdict<const FLAW: u8>() -> Result<Option<String>> {
     let mut campaign = Campaign::<Copier<FLAW>>::start().await?;
-    if FLAW != SOUND && FLAW != MEDDLES {
-        campaign.patience = Duration::from_secs(5);
-    }
     let crashes =
         (1..=campaign.writes).map(|write| Schedule { crash_after: Some(write), seed: None });
     let faults = (0..if FLAW == SOUND { 5 } else { 30 })
