@@ -1,6 +1,6 @@
 //! Bad objects, refused writes and crashes.
 
-use orlop_testkit::clouds::{Aws, TestCloud};
+use orlop_testkit::clouds::{Aws, Azure, TestCloud};
 use orlop_testkit::manifests::{self, SCALING_GROUPS};
 use orlop_testkit::{Result, eventually, eventually_eq};
 use serde_json::json;
@@ -42,7 +42,7 @@ async fn an_undecodable_or_paused_object_is_left_alone_and_holds_up_no_other() -
 
 #[tokio::test]
 async fn a_refused_write_holds_up_no_other_and_is_retried() -> Result<()> {
-    let world = World::without_crds(Aws::start()).await?;
+    let world = World::without_crds(Azure::start()).await?;
     let mut crds = our_crds("scaling-group").await?;
     let root = "/spec/versions/0/schema/openAPIV3Schema";
     for root in crds.iter_mut().filter_map(|crd| crd.pointer_mut(root)) {
@@ -62,19 +62,23 @@ async fn a_refused_write_holds_up_no_other_and_is_retried() -> Result<()> {
 
 #[tokio::test]
 async fn killed_again_and_again_mid_pass_it_reaches_the_same_end() -> Result<()> {
-    let world = World::start(Aws::start()).await?;
+    let world = World::start(Azure::start()).await?;
     let names: Vec<_> = (0..60).map(|number| format!("g{number:02}")).collect();
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     world.add_workers(&names).await?;
     world.add_autoscaler(&[]).await?;
+    let in_a_pass = r#"controller_runtime_active_workers{controller="scaling-group"}"#;
     for _ in 0..5 {
-        let before = world.cluster.names(SCALING_GROUPS).await?.len();
-        let _killed_on_drop = world.orlop.run().await?;
-        let progressed = async || {
-            let count = world.cluster.names(SCALING_GROUPS).await?.len();
-            Ok(count > before || count == names.len())
-        };
-        eventually_eq("it writes", true, progressed).await?;
+        // The proxy holds the pass at its eleventh write, so five lives cannot finish 60 groups.
+        let proxy = world.cluster.proxy().await?;
+        proxy.crash_after(11);
+        let doomed = world.orlop.clone().flag("kubeconfig", proxy.kubeconfig()).run().await?;
+        eventually_eq("it is held", true, async || Ok(proxy.has_crashed())).await?;
+        doomed.metric_reaches(in_a_pass, 1.0).await?;
+        let made = async || Result::<_>::Ok(world.cluster.names(SCALING_GROUPS).await?.len());
+        eventually_eq("it has begun", true, async || Ok(made().await? > 0)).await?;
+        drop(doomed);
+        assert!(made().await? < names.len());
     }
     let running = world.orlop.run().await?;
     world.expect_groups(&names).await?;
