@@ -1,7 +1,7 @@
 //! DiscoveryServiceCertificate, with OpenSSL as the judge.
 
-use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::fs::read_to_string;
+use std::time::{Duration, SystemTime};
 
 use orlop_testkit::manifests::{collection, path};
 use orlop_testkit::{Result, eventually_eq, openssl};
@@ -17,35 +17,59 @@ fn spec(name: &str, valid_for: u32, issuer: Option<&str>) -> Value {
     json!({ "commonName": name, "validFor": valid_for, "isCA": issuer.is_none(), "signer": signer, "secretRef": { "name": name } })
 }
 
+/// Signs a certificate again with earlier dates, so that its renewal is due in a few seconds.
+/// It then has a fifth of its lifetime left, which outlasts the test. Returns the new `tls.crt`.
+async fn age(lab: &Lab, name: &str, valid_for: u32) -> Result<String> {
+    let lifetime = Duration::from_secs(valid_for.into());
+    let end = SystemTime::now() + lifetime / 5 + Duration::from_secs(3);
+    let [start, end] = [end - lifetime, end].map(|time| {
+        humantime::format_rfc3339_seconds(time).to_string().replace(['-', ':', 'T'], "")
+    });
+    let (own, ca) = (lab.mount(name).await?, lab.mount("ca").await?);
+    let signer = match name {
+        "ca" => format!("-key {}/tls.key", ca.display()),
+        _ => format!("-CA {0}/tls.crt -CAkey {0}/tls.key", ca.display()),
+    };
+    let dates = format!("-not_before {start} -not_after {end}");
+    let aged = openssl(&format!("x509 -in {}/tls.crt {signer} {dates}", own.display())).await?;
+    lab.cluster.patch(&path("Secret", name), json!({ "stringData": { "tls.crt": aged } })).await?;
+    Ok(aged)
+}
+
 #[tokio::test]
 async fn leaves_and_their_authority_renew_and_verify_at_every_moment() -> Result<()> {
+    const OF_CA: u32 = 1_000_000;
+    const OF_LEAF: u32 = 100_000;
     let lab = Lab::start().await?;
     let running = lab.orlop.run().await?;
-    running.ready().await?;
-    lab.add(CERTIFICATE, "ca", spec("ca", 40, None)).await?;
-    lab.add(CERTIFICATE, "leaf", spec("leaf", 30, Some("ca"))).await?;
-    lab.get("Secret", "leaf").await?;
-    let (mut authorities, mut leaves, mut keys) =
-        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    lab.add(CERTIFICATE, "ca", spec("ca", OF_CA, None)).await?;
+    lab.add(CERTIFICATE, "leaf", spec("leaf", OF_LEAF, Some("ca"))).await?;
+    let read =
+        async |name, file| Result::<_>::Ok(read_to_string(lab.mount(name).await?.join(file))?);
+    let key = read("ca", "tls.key").await?;
     let mut failures = Vec::new();
-    let renewed = async || {
-        let (ca, leaf) = (lab.mount("ca").await?, lab.mount("leaf").await?);
-        let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
-        for trusted in [ca.join("tls.crt"), leaf.join("ca.crt")] {
-            let verify = format!(
-                "verify -attime {now} -CAfile {} {}/tls.crt",
-                trusted.display(),
-                leaf.display()
-            );
-            failures.extend(openssl(&verify).await.err().map(|error| error.to_string()));
-        }
-        authorities.insert(std::fs::read(ca.join("tls.crt"))?);
-        keys.insert(std::fs::read(ca.join("tls.key"))?);
-        leaves.insert(std::fs::read(leaf.join("tls.crt"))?);
-        Ok(authorities.len() >= 2 && leaves.len() >= 4)
+    for (name, valid_for) in [("leaf", OF_LEAF), ("ca", OF_CA), ("leaf", OF_LEAF)] {
+        let aged = age(&lab, name, valid_for).await?;
+        let renewed = async || {
+            let is_new = read(name, "tls.crt").await? != aged;
+            let (ca, leaf) = (lab.mount("ca").await?, lab.mount("leaf").await?);
+            let trusted = [ca.join("tls.crt"), leaf.join("ca.crt")];
+            for trusted in &trusted {
+                let verify =
+                    format!("verify -CAfile {} {}/tls.crt", trusted.display(), leaf.display());
+                failures.extend(openssl(&verify).await.err().map(|error| error.to_string()));
+            }
+            Ok(is_new && read_to_string(&trusted[0])? == read_to_string(&trusted[1])?)
+        };
+        eventually_eq(&format!("{name} is renewed"), true, renewed).await?;
+    }
+    assert_eq!((failures, read("ca", "tls.key").await?), (vec![], key));
+    // Any other reason would mean that an aged certificate was taken for a broken one.
+    let is_renewal = |line: &&str| {
+        line.contains(r#""applied""#) && line.contains("a fifth of its lifetime is left")
     };
-    eventually_eq("both are renewed", true, renewed).await?;
-    assert_eq!((failures, keys.len()), (vec![], 1));
+    let renewals = async || Ok(running.log().lines().filter(is_renewal).count());
+    eventually_eq("each was renewed for its age", 3, renewals).await?;
     assert!(!running.log().contains("PRIVATE KEY"));
     Ok(())
 }
@@ -117,6 +141,6 @@ async fn a_corporate_authority_signs_and_its_key_goes_nowhere() -> Result<()> {
     lab.expect(CERTIFICATE, "leaf", "/status/ready", json!(true)).await?;
     let leaf = lab.mount("leaf").await?;
     openssl(&format!("verify -CAfile {0}/ca.crt {0}/tls.crt", leaf.display())).await?;
-    assert!(!std::fs::read_to_string(leaf.join("ca.crt"))?.contains("PRIVATE KEY"));
+    assert!(!read_to_string(leaf.join("ca.crt"))?.contains("PRIVATE KEY"));
     Ok(())
 }
