@@ -53,6 +53,14 @@ impl Cluster {
         self.plane.kubeconfig(CONTROLLER_USER)
     }
 
+    /// The kubeconfig of a ServiceAccount in `default`, with the rights that its pods have.
+    pub async fn service_account_kubeconfig(&self, name: &str) -> Result<PathBuf> {
+        let tokens = format!("/api/v1/namespaces/default/serviceaccounts/{name}/token");
+        let issued = self.create(&tokens, json!({ "spec": {} })).await?;
+        let token = issued["status"]["token"].as_str().context("no token was issued")?;
+        self.plane.write_kubeconfig(name, token)
+    }
+
     /// A place for a file that goes with the cluster.
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.plane.path(name)
@@ -221,20 +229,26 @@ impl Cluster {
             self.create(&format!("{roles}bindings"), binding).await?;
 
             let rule = json!(rule);
-            let review = json!({ "spec": { "user": CONTROLLER_USER, "resourceAttributes": {
+            let request = json!({
                 "namespace": namespace,
                 "group": rule["apiGroups"][0],
                 "resource": rule["resources"][0],
                 "name": rule["resourceNames"][0],
                 "verb": rule["verbs"][0],
-            }}});
-            let allowed = async || {
-                let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-                Ok(self.create(reviews, review.clone()).await?["status"]["allowed"].take())
-            };
-            crate::eventually_eq("a grant is in force", true, allowed).await?;
+            });
+            self.until_allowed(CONTROLLER_USER, request).await?;
         }
         Ok(())
+    }
+
+    /// Waits until RBAC allows `user` a request, given as a SubjectAccessReview's attributes.
+    pub async fn until_allowed(&self, user: &str, request: Value) -> Result<()> {
+        let review = json!({ "spec": { "user": user, "resourceAttributes": request } });
+        let allowed = async || {
+            let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+            Ok(self.create(reviews, review.clone()).await?["status"]["allowed"].take())
+        };
+        crate::eventually_eq("a grant is in force", true, allowed).await
     }
 
     /// Every finished request of the controller's, from the audit log.

@@ -72,25 +72,30 @@ impl ControlPlane {
         self.path(&format!("{user}.kubeconfig"))
     }
 
+    pub(crate) fn write_kubeconfig(&self, user: &str, token: &str) -> Result<PathBuf> {
+        let server = format!("https://{}:{}", self.address, self.api_port.number);
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "contexts": [{ "name": "lab", "context": { "cluster": "lab", "user": user } }],
+            "clusters": [{ "name": "lab", "cluster": {
+                "server": server,
+                "certificate-authority": self.path("certs/apiserver.crt"),
+            }}],
+            "users": [{ "name": user, "user": { "token": token } }],
+        });
+        fs::write(self.kubeconfig(user), kubeconfig.to_string())?;
+        Ok(self.kubeconfig(user))
+    }
+
     fn write_files(&self) -> Result<()> {
         // Other users of this machine can reach loopback, so the tokens must not be guessable.
         let mut tokens = String::new();
         for (user, group) in [(ADMIN_USER, "system:masters"), (CONTROLLER_USER, "controllers")] {
             let token = format!("{:032x}", fastrand::u128(..));
             tokens += &format!("{token},{user},{user},{group}\n");
-            let server = format!("https://{}:{}", self.address, self.api_port.number);
-            let kubeconfig = json!({
-                "apiVersion": "v1",
-                "kind": "Config",
-                "current-context": "lab",
-                "contexts": [{ "name": "lab", "context": { "cluster": "lab", "user": user } }],
-                "clusters": [{ "name": "lab", "cluster": {
-                    "server": server,
-                    "certificate-authority": self.path("certs/apiserver.crt"),
-                }}],
-                "users": [{ "name": user, "user": { "token": token } }],
-            });
-            fs::write(self.kubeconfig(user), kubeconfig.to_string())?;
+            self.write_kubeconfig(user, &token)?;
         }
         fs::write(self.path("tokens.csv"), tokens)?;
         Ok(fs::write(self.path("audit-policy.json"), audit::policy(CONTROLLER_USER).to_string())?)

@@ -1,5 +1,6 @@
 //! The xDS server, with the real Envoy over mutual TLS.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,6 +14,7 @@ use super::lab::{BINARY, Lab};
 
 pub(crate) const CONFIG: &str = "EnvoyConfig";
 const REVISION: &str = "EnvoyConfigRevision";
+const ACCOUNTS: &str = "system:serviceaccount:default:";
 
 /// The operator, the xDS server and one Envoy, whose EnvoyConfig `ec` is still empty.
 pub(crate) struct Edge {
@@ -31,13 +33,8 @@ impl Edge {
         let operator = lab.orlop.run().await?;
         lab.add_references().await?;
         lab.fleet("web", json!({})).await?;
-        let server = XdsServer::new(
-            &lab.cluster,
-            BINARY.as_ref(),
-            "ds",
-            lab.cluster.controller_kubeconfig(),
-        )
-        .await?;
+        let kubeconfig = kubeconfig_of_the_servers_pod(&lab).await?;
+        let server = XdsServer::new(&lab.cluster, BINARY.as_ref(), "ds", kubeconfig).await?;
         let (serving, admin) = (server.start().await?, Port::reserve()?);
         let bootstrap =
             Envoy::bootstrap(&lab.cluster, BINARY.as_ref(), "web", &admin, &server.port).await?;
@@ -95,6 +92,23 @@ impl Edge {
     pub(crate) async fn revisions(&self) -> Result<Vec<String>> {
         self.lab.cluster.names(&collection(REVISION)).await
     }
+
+    pub(crate) fn expect_nothing_forbidden(&self) -> Result<()> {
+        let mut requests = self.lab.cluster.requests()?;
+        requests.retain(|request| request.user.starts_with(ACCOUNTS));
+        assert!(requests.iter().any(|request| request.resource == "envoyconfigrevisions"));
+        assert_eq!(requests.iter().find(|request| request.code == 403), None);
+        Ok(())
+    }
+}
+
+/// It has only the Role that the operator generates for the server.
+pub(crate) async fn kubeconfig_of_the_servers_pod(lab: &Lab) -> Result<PathBuf> {
+    let pod = lab.get("Deployment", "marin3r-ds").await?["spec"]["template"]["spec"].take();
+    let account = pod["serviceAccountName"].as_str().unwrap_or_default();
+    let request = json!({ "namespace": "default", "verb": "list", "resource": "secrets" });
+    lab.cluster.until_allowed(&format!("{ACCOUNTS}{account}"), request).await?;
+    lab.cluster.service_account_kubeconfig(account).await
 }
 
 /// Requests, one after another, until it is asked for its failures.
@@ -147,6 +161,7 @@ pub(crate) async fn route_changes_fail_no_request(edge: Edge) -> Result<()> {
     .await?;
     edge.expect_state("InSync").await?;
     eventually_eq("ten revisions are kept", 10, async || Ok(edge.revisions().await?.len())).await?;
+    edge.expect_nothing_forbidden()?;
     let route = "resource_type=\"type.googleapis.com/envoy.config.route.v3.RouteConfiguration\"";
     edge.serving
         .metric_reaches(
@@ -213,6 +228,7 @@ pub(crate) async fn what_envoy_rejects_is_rolled_back(edge: Edge) -> Result<()> 
     })
     .await?;
     edge.expect_state("Rollback").await?;
+    edge.expect_nothing_forbidden()?;
     load.expect_no_failure().await
 }
 

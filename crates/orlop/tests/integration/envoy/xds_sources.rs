@@ -99,7 +99,7 @@ async fn secrets_and_endpoints_reach_envoy_with_no_new_revision() -> Result<()> 
         !key.lines().any(|line| said.contains(line)) && !said.contains("LS0tLS1CRUdJ"),
         "PEM, bare or in base64"
     );
-    Ok(())
+    edge.expect_nothing_forbidden()
 }
 
 #[tokio::test]
