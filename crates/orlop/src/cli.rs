@@ -9,7 +9,7 @@ use clap_complete::Shell;
 use orlop_manager::{ClusterFlags, LogFlags, RunFlags};
 
 use crate::controllers::{Entry, Workload};
-use crate::{crds, output, plan, rbac, status, validate};
+use crate::{crds, list, output, plan, rbac, status, validate};
 
 /// Runs the binary `name`, which holds the controllers `entries`.
 pub fn main(name: &'static str, entries: &[Entry]) -> ExitCode {
@@ -43,6 +43,9 @@ fn execute(name: &'static str, entries: &[Entry], matches: &ArgMatches) -> Resul
         clap_complete::generate(*shell, &mut command(name, entries), name, &mut script);
         output::print(&String::from_utf8(script)?)?;
         return Ok(ExitCode::SUCCESS);
+    }
+    if subcommand == "controllers" {
+        return list::print(entries).map(|()| ExitCode::SUCCESS);
     }
     if subcommand == "validate" {
         return validate::run(entries, &validate::Flags::from_arg_matches(matches)?);
@@ -129,6 +132,7 @@ fn command(name: &'static str, entries: &[Entry]) -> Command {
             .about("Check manifests, with no cluster. Exit 1 if any is invalid"),
         Command::new("completions").arg(shell).about("Print a shell's completion script"),
         over_all("rbac").hide(true),
+        Command::new("controllers").hide(true),
     ];
     let in_pods = workloads(entries).map(|workload| {
         let command = (workload.add_flags)(Command::new(workload.name));

@@ -6,6 +6,7 @@ pub mod controllers;
 
 mod cli;
 mod crds;
+mod list;
 mod output;
 mod plan;
 mod rbac;

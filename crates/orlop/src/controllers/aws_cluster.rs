@@ -7,11 +7,16 @@ use orlop_cloud::aws::SdkRegions;
 use orlop_manager::parse_duration;
 use orlop_reconcile::Controller;
 
-use super::{Entry, shown};
+use super::{About, Entry, shown};
 
 /// The `aws-cluster` controller.
 pub const AWS_CLUSTER: Entry = Entry {
     name: orlop_aws_cluster::NAME,
+    about: About {
+        job: "Builds, repairs and removes a cluster's AWS network and API load balancer",
+        replaces: "The cluster controller of cluster-api-provider-aws",
+        page: "aws-clusters.md",
+    },
     add_flags: Flags::augment_args,
     crds: orlop_aws_cluster::crds,
     rbac: || vec![(orlop_aws_cluster::NAME, orlop_aws_cluster::rbac())],

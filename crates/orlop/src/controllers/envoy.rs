@@ -9,11 +9,17 @@ use orlop_reconcile::Controller;
 use orlop_xds::Validator;
 
 use super::discovery_service::DISCOVERY_SERVICE;
-use super::{Entry, Workload, pull_secrets};
+use super::{About, Entry, Workload, pull_secrets};
 
 /// The `envoy` controller, and the programs in its pods.
 pub const ENVOY: Entry = Entry {
     name: orlop_envoy::NAME,
+    about: About {
+        job: "Runs Envoy fleets with their certificates, configures them over xDS, \
+              and rolls back what they reject",
+        replaces: "marin3r",
+        page: "envoy-fleets.md",
+    },
     add_flags: |command| Flags::augment_args(pull_secrets::add_flag(command)),
     crds: orlop_envoy::crds,
     rbac: || vec![(orlop_envoy::NAME, orlop_envoy::rbac())],

@@ -2,11 +2,16 @@ use std::sync::Arc;
 
 use orlop_instance_class::InstanceClassController;
 
-use super::Entry;
+use super::{About, Entry};
 
 /// The `instance-class` controller. It has no flags.
 pub const INSTANCE_CLASS: Entry = Entry {
     name: orlop_instance_class::NAME,
+    about: About {
+        job: "Records which NodeGroups use each InstanceClass, and protects those in use",
+        replaces: "A hook of Deckhouse's node-manager",
+        page: "instance-classes.md",
+    },
     add_flags: |command| command,
     crds: orlop_instance_class::crds,
     rbac: || vec![(orlop_instance_class::NAME, orlop_instance_class::rbac())],

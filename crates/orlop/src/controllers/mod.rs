@@ -46,6 +46,7 @@ type Built<'a> = LocalBoxFuture<'a, anyhow::Result<Arc<dyn Controller>>>;
 /// A controller as the command line sees it. A binary links only the entries that it names.
 pub struct Entry {
     pub(crate) name: &'static str,
+    pub(crate) about: About,
     pub(crate) add_flags: fn(Command) -> Command,
     pub(crate) crds: fn() -> Vec<CustomResourceDefinition>,
     /// Its permissions, and those of its helpers that the chart grants.
@@ -56,6 +57,14 @@ pub struct Entry {
     pub(crate) workloads: &'static [Workload],
 }
 
+/// A controller's row in the README.
+pub(crate) struct About {
+    pub(crate) job: &'static str,
+    pub(crate) replaces: &'static str,
+    /// Its page in `docs/`.
+    pub(crate) page: &'static str,
+}
+
 /// A subcommand that runs inside a controller's generated pods.
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
@@ -63,7 +72,7 @@ pub(crate) struct Workload {
     pub(crate) run: fn(&ArgMatches) -> LocalBoxFuture<'_, anyhow::Result<()>>,
 }
 
-/// Every controller in this build.
+/// Every controller in this build. `cargo xtask codegen` makes all other lists from this one.
 pub const ALL: &[Entry] = &[
     #[cfg(feature = "scaling-group")]
     SCALING_GROUP,

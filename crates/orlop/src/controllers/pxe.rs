@@ -8,11 +8,16 @@ use orlop_pxe::workloads::{DnsmasqController, ScalerHook, StaticFileServer};
 use orlop_pxe::{PxeController, Settings};
 use orlop_reconcile::Controller;
 
-use super::{Entry, Workload, pull_secrets};
+use super::{About, Entry, Workload, pull_secrets};
 
 /// The `pxe` controller, and the programs in its pods.
 pub const PXE: Entry = Entry {
     name: orlop_pxe::NAME,
+    about: About {
+        job: "Runs network-boot services only while a machine awaits installation",
+        replaces: "The edge-infra PXE scaler",
+        page: "pxe.md",
+    },
     add_flags: |command| Flags::augment_args(pull_secrets::add_flag(command)),
     crds: orlop_pxe::crds,
     rbac: || {

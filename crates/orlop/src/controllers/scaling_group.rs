@@ -7,11 +7,17 @@ use orlop_reconcile::Controller;
 use orlop_scaling_group::{DeploymentName, NodeRole, ScalingGroupController, Settings};
 
 use super::cloud::CloudFlags;
-use super::{Entry, shown};
+use super::{About, Entry, shown};
 
 /// The `scaling-group` controller.
 pub const SCALING_GROUP: Entry = Entry {
     name: orlop_scaling_group::NAME,
+    about: About {
+        job: "Mirrors AWS, Azure and GCP node groups as ScalingGroups, and \
+              configures the cluster-autoscaler from them",
+        replaces: "That part of Constellation's node operator",
+        page: "scaling-groups.md",
+    },
     add_flags: Flags::augment_args,
     crds: orlop_scaling_group::crds,
     rbac: || vec![(orlop_scaling_group::NAME, orlop_scaling_group::rbac())],

@@ -14,13 +14,6 @@ use crate::site::{
     ENVOYS, NAMESPACE, OURS, Site, envoy_example, example, expect_all_ready, under_load,
 };
 
-const THIN: [&str; 5] = [
-    "orlop-scaling-group",
-    "orlop-instance-class",
-    "orlop-envoy",
-    "orlop-aws-cluster",
-    "orlop-pxe",
-];
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const BOOT_SERVICES: &str = "app.kubernetes.io/name=orlop-pxe-boot";
 
@@ -39,11 +32,13 @@ fn lives(pods: &[Value]) -> Vec<(String, String)> {
 
 #[tokio::test]
 async fn separate_controllers_work_and_no_restart_or_upgrade_fails_a_request() -> Result<()> {
-    let site = Site::start(&[&THIN[..], &["orlop"]].concat()).await?;
+    let thin = CONTROLLERS.map(|name| format!("orlop-{name}"));
+    let binaries: Vec<_> = thin.iter().map(String::as_str).chain(["orlop"]).collect();
+    let site = Site::start(&binaries).await?;
     let (node, cluster) = (&site.node, &site.node.cluster);
     site.explained(async {
         let url = site.put_all_to_work("separate").await?;
-        node.expect_pods(NAMESPACE, OURS, 5, |_| true).await?;
+        node.expect_pods(NAMESPACE, OURS, CONTROLLERS.len(), |_| true).await?;
         expect_all_ready(&site.orlop()).await?;
 
         under_load(&url, async {
@@ -70,7 +65,7 @@ async fn separate_controllers_work_and_no_restart_or_upgrade_fails_a_request() -
                 site.deploy(&CONTROLLERS, "mode=all-in-one,replicas=2").await?;
                 node.expect_pods(NAMESPACE, OURS, 2, |_| true).await?;
                 eventually("the all-in-one leads", async || {
-                    Ok(ensure!(leaders(&site).await?.len() == 5))
+                    Ok(ensure!(leaders(&site).await?.len() == CONTROLLERS.len()))
                 })
                 .await
             };

@@ -113,7 +113,7 @@ impl Site {
             .map(drop)
     }
 
-    /// Installs all five, and checks that all but `pxe` do their work. Returns the URL of the Envoys' Service.
+    /// Installs them all, and checks that all but `pxe` do their work. Returns the URL of the Envoys' Service.
     pub(crate) async fn put_all_to_work(&self, mode: &str) -> Result<String> {
         let cluster = &self.node.cluster;
         self.aws.create(worker("workers")).await?;

@@ -1,9 +1,11 @@
 //! The chart and the plain manifests, with no Node.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use orlop_testkit::generated::{self, CONTROLLERS, helm, root};
-use orlop_testkit::{Cluster, Finished, Result, documents, name_of};
+use orlop_testkit::{Cluster, Finished, Orlop, Result, documents, name_of};
+use serde_json::Value;
 
 use crate::common::{ALL_IN_ONE, our_crds};
 
@@ -13,14 +15,31 @@ async fn render(settings: &str) -> Result<Finished> {
 
 #[tokio::test]
 async fn the_generated_files_are_current() -> Result<()> {
-    let (mut expected, stored) =
-        (generated::from_code(Path::new(ALL_IN_ONE)).await?, generated::on_disk()?);
-    expected.extend(generated::from_chart().await?);
-    let stale =
-        expected.keys().chain(stored.keys()).find(|path| expected.get(*path) != stored.get(*path));
+    let mut expected = generated::from_code(Path::new(ALL_IN_ONE)).await?;
+    expected.extend(generated::from_chart(Path::new(ALL_IN_ONE)).await?);
+    let stored = |path: &PathBuf| std::fs::read_to_string(root().join(path)).ok();
+    let mut paths = expected.keys().cloned().chain(generated::on_disk()?.into_keys());
+    let stale = paths.find(|path| expected.get(path) != stored(path).as_ref());
     assert_eq!(stale, None, "run `cargo xtask codegen`");
     let chart = documents(&std::fs::read_to_string(root().join("deploy/helm/orlop/Chart.yaml"))?)?;
     assert_eq!([&chart[0]["version"], &chart[0]["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_controller_has_its_page_and_the_chart_knows_no_other() -> Result<()> {
+    let read = |path: &str| std::fs::read_to_string(root().join(path));
+    let listed = Orlop::new(ALL_IN_ONE).output(&["controllers"]).await?.success()?;
+    for controller in serde_json::from_str::<Vec<Value>>(&listed)? {
+        let [name, page] = ["name", "page"].map(|key| controller[key].as_str().unwrap_or_default());
+        assert!(read(&format!("docs/{page}")).is_ok_and(|text| text.contains(name)), "{page}");
+    }
+    let values = documents(&read("deploy/helm/orlop/values.yaml")?)?.remove(0);
+    let schema: Value = serde_json::from_str(&read("deploy/helm/orlop/values.schema.json")?)?;
+    for known in [&values["controllers"], &schema["properties"]["controllers"]["properties"]] {
+        let known = known.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+        assert_eq!(BTreeSet::from_iter(known), BTreeSet::from(CONTROLLERS));
+    }
     Ok(())
 }
 
@@ -49,7 +68,9 @@ async fn nothing_is_on_by_default_and_no_other_projects_crd_comes_unasked() -> R
         "PrometheusRule",
         "ConfigMap",
     ];
-    assert_eq!(kinds.map(|kind| of_kind(kind).count()), [11, 5, 5, 1, 1, 1]);
+    let theirs = our_crds("instance-class,aws-cluster").await?.len();
+    let (crds, each) = (our_crds(&CONTROLLERS.join(",")).await?.len() - theirs, CONTROLLERS.len());
+    assert_eq!(kinds.map(|kind| of_kind(kind).count()), [crds, each, each, 1, 1, 1]);
     assert_eq!(
         of_kind("ServiceAccount")
             .filter(|account| account["metadata"]["annotations"]["identity"] == "x")

@@ -3,31 +3,19 @@
 use std::process::Command;
 
 use orlop_testkit::Result;
+use orlop_testkit::generated::CONTROLLERS;
 
-/// Each optional part, and how the names of its crates begin.
-const PARTS: [(&str, &[&str]); 8] = [
-    ("pxe", &["orlop-pxe"]),
-    ("aws-cluster", &["orlop-aws-cluster"]),
-    ("envoy", &["orlop-envoy", "orlop-xds"]),
-    ("instance-class", &["orlop-instance-class"]),
+/// Each cloud, and how the names of its crates begin.
+const CLOUDS: [(&str, &[&str]); 3] = [
     ("aws", &["aws-sdk-", "aws-config", "aws-smithy-"]),
     ("azure", &["azure_"]),
     ("gcp", &["google-cloud-"]),
-    ("scaling-group", &["orlop-scaling-group"]),
 ];
 
 #[test]
 fn a_build_has_no_other_clouds_sdk_no_other_controller_and_one_tls_provider() -> Result<()> {
-    for features in [
-        "pxe",
-        "aws-cluster",
-        "envoy",
-        "instance-class",
-        "scaling-group",
-        "scaling-group,aws",
-        "scaling-group,azure",
-        "scaling-group,gcp",
-    ] {
+    let with_cloud = CLOUDS.map(|(cloud, _)| format!("scaling-group,{cloud}"));
+    for features in CONTROLLERS.into_iter().chain(with_cloud.iter().map(String::as_str)) {
         let tree = Command::new(env!("CARGO"))
             .args(["tree", "--frozen", "--package=orlop", "--edges=normal", "--prefix=none"])
             .args(["--no-default-features", "--features", features])
@@ -35,9 +23,14 @@ fn a_build_has_no_other_clouds_sdk_no_other_controller_and_one_tls_provider() ->
         assert!(tree.status.success(), "{}", String::from_utf8_lossy(&tree.stderr));
         let tree = String::from_utf8(tree.stdout)?;
         let has = |prefix: &&str| tree.lines().any(|line| line.starts_with(prefix));
-        for (part, crates) in PARTS {
-            assert_eq!(crates.iter().any(has), features.contains(part), "{part} in {features}");
+        for (cloud, crates) in CLOUDS {
+            assert_eq!(crates.iter().any(has), features.contains(cloud), "{cloud} in {features}");
         }
+        for name in CONTROLLERS {
+            let is_linked = has(&format!("orlop-{name} ").as_str());
+            assert_eq!(is_linked, features.contains(name), "{name} in {features}");
+        }
+        assert_eq!(has(&"orlop-xds "), features == "envoy", "xds in {features}");
         assert!(!["ring ", "openssl "].iter().any(has), "{features}");
     }
     Ok(())

@@ -1,7 +1,7 @@
 {{- range $deployment := include "orlop.deployments" . | fromJsonArray }}
 {{- $labels := include "orlop.labels" (list $ .binary) }}
 {{- $flags := dict "controllers" (join "," .controllers) }}
-{{- range $name := list "envoy" "pxe" }}
+{{- range $name := $.Files.Get "generated/helper-images.yaml" | fromYamlArray }}
 {{- if has $name $deployment.controllers }}
 {{- $_ := set $flags (print $name "-helper-image") (include "orlop.image" (list $ (print "orlop-" $name))) }}
 {{- with $.Values.image.pullSecrets }}{{ $_ := set $flags "image-pull-secret" . }}{{ end }}
