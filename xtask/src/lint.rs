@@ -13,13 +13,10 @@ pub(crate) fn run() -> Result<()> {
         cargo::run(Command::new(program).current_dir(cargo::root()).args(arguments))
     };
     in_root("cargo".into(), &["fmt", "--all", "--check"])?;
-    let not_by_default = ["conformance", "e2e"].map(|test| format!("--test={test}"));
-    cargo::run(
-        cargo::workspace("clippy")
-            .arg("--all-targets")
-            .args(not_by_default)
-            .args(["--", "-D", "warnings"]),
-    )?;
+    // `--all-targets` leaves out the tests that do not run by default, even if they are named too.
+    for targets in ["--all-targets", "--test=*"] {
+        cargo::run(cargo::workspace("clippy").args([targets, "--", "-D", "warnings"]))?;
+    }
     cargo::run(cargo::workspace("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     cargo::run(
         cargo::workspace("package")
