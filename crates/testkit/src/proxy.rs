@@ -1,11 +1,14 @@
 //! A proxy between a controller and the real API server, which records requests and disturbs them.
 //!
 //! A request's fate follows from the seed, the request and how often it has been made before. So a seed
-//! replays, however the controller's loops interleave.
+//! replays, however the controller's loops interleave. A test that wants one particular failure or
+//! race chooses the requests itself, with a [`Rule`].
+
+mod rule;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -18,9 +21,12 @@ use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use kube::Client;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::{Cluster, Port, lock};
+pub use rule::Rule;
+use rule::{Effect, Gate};
 
 /// What befalls a request.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -48,6 +54,8 @@ pub struct Seen {
     pub method: Method,
     /// Its path, without the query.
     pub path: String,
+    /// Whether it is a watch.
+    pub watch: bool,
     /// Its `Accept` header.
     pub accept: String,
     /// What befell it.
@@ -55,6 +63,11 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// Whether it is a get or a list.
+    pub fn is_read(&self) -> bool {
+        self.method == Method::GET && !self.watch
+    }
+
     /// Whether it changes anything but a Lease or an Event.
     pub fn is_write(&self) -> bool {
         self.method != Method::GET
@@ -71,9 +84,13 @@ struct State {
     /// How many more writes get through.
     writes_left: Option<usize>,
     crashed: bool,
+    rules: Vec<Weak<Gate>>,
+    /// Tells the open watches to break.
+    breaks: watch::Sender<()>,
+    breaks_by_reset: bool,
 }
 
-/// Forwards as the controller's user.
+/// Forwards as one user.
 pub struct Proxy {
     kubeconfig: PathBuf,
     state: Arc<Mutex<State>>,
@@ -84,7 +101,12 @@ pub struct Proxy {
 impl Cluster {
     /// Starts a proxy that disturbs nothing yet.
     pub async fn proxy(&self) -> Result<Proxy> {
-        let client = crate::client_for(&self.controller_kubeconfig()).await?;
+        self.proxy_as(&self.controller_kubeconfig()).await
+    }
+
+    /// The same for the user of another kubeconfig.
+    pub async fn proxy_as(&self, kubeconfig: &Path) -> Result<Proxy> {
+        let client = crate::client_for(kubeconfig).await?;
         let (port, state) = (Port::reserve()?, Arc::<Mutex<State>>::default());
         // Other users of this machine can reach loopback, so the path is the password.
         let prefix = format!("/{:032x}", fastrand::u128(..));
@@ -98,13 +120,17 @@ impl Cluster {
 
         let shared = state.clone();
         let handle = move |parts: Parts, body: Bytes| async move {
-            relay(&client, &shared, parts, body).await.unwrap_or_else(|_| broken_connection())
+            relay(&client, shared, parts, body).await.unwrap_or_else(|_| broken_connection())
         };
         let routes = Router::new().nest(&prefix, Router::new().fallback(handle));
+        let shared = state.clone();
         let listener = axum::serve::ListenerExt::tap_io(
             tokio::net::TcpListener::bind(port.address()).await?,
-            |stream| {
+            move |stream| {
                 let _ = stream.set_nodelay(true);
+                if lock(&shared).breaks_by_reset {
+                    let _ = stream.set_zero_linger();
+                }
             },
         );
         let serving = tokio::spawn(async { drop(axum::serve(listener, routes).await) });
@@ -143,6 +169,37 @@ impl Proxy {
         let mut state = lock(&self.state);
         (state.writes_left, state.crashed) = (None, false);
     }
+
+    /// Fails the chosen requests with 500.
+    pub fn refuse(&self, chosen: impl Fn(&Seen) -> bool + Send + Sync + 'static) -> Rule {
+        self.add(Rule::new(Effect::Refuse, chosen))
+    }
+
+    /// Keeps the chosen requests from the API server.
+    pub fn hold(&self, chosen: impl Fn(&Seen) -> bool + Send + Sync + 'static) -> Rule {
+        self.add(Rule::new(Effect::HoldRequest, chosen))
+    }
+
+    /// Keeps the events of the chosen watches, open ones too, from the controller.
+    pub fn hold_events(&self, chosen: impl Fn(&Seen) -> bool + Send + Sync + 'static) -> Rule {
+        self.add(Rule::new(Effect::HoldEvents, move |seen| seen.watch && chosen(seen)))
+    }
+
+    /// Breaks the connection of every open watch.
+    pub fn break_watches(&self) {
+        lock(&self.state).breaks.send_replace(());
+    }
+
+    /// Has the connections that are opened from now on break with a TCP reset. Otherwise they just
+    /// end early, which kube takes for a watch's normal end.
+    pub fn break_by_reset(&self) {
+        lock(&self.state).breaks_by_reset = true;
+    }
+
+    fn add(&self, rule: Rule) -> Rule {
+        lock(&self.state).rules.push(rule.gate());
+        rule
+    }
 }
 
 impl Drop for Proxy {
@@ -152,6 +209,10 @@ impl Drop for Proxy {
 }
 
 impl State {
+    fn gate(&self, effect: Effect, seen: &Seen) -> Option<Arc<Gate>> {
+        self.rules.iter().filter_map(Weak::upgrade).find(|gate| gate.applies(effect, seen))
+    }
+
     fn fate(&mut self, method: &Method, path: &str, watch: bool) -> Option<Fault> {
         let (seed, share) = self.weather?;
         let request = format!("{method} {path} {watch}");
@@ -172,13 +233,13 @@ impl State {
 
 async fn relay(
     client: &Client,
-    state: &Mutex<State>,
+    state: Arc<Mutex<State>>,
     mut parts: Parts,
     body: Bytes,
 ) -> Result<Response> {
     let watch = parts.uri.query().is_some_and(|query| query.contains("watch=true"));
-    let (fault, is_last, is_too_late) = {
-        let mut state = lock(state);
+    let (seen, is_last, is_too_late, breaks) = {
+        let mut state = lock(&state);
         let (method, path) = (parts.method.clone(), parts.uri.path().to_owned());
         let accept = parts
             .headers
@@ -186,13 +247,16 @@ async fn relay(
             .and_then(|value| value.to_str().ok())
             .unwrap_or_default()
             .into();
-        let seen = Seen { fault: state.fate(&method, &path, watch), method, path, accept };
+        let seen = Seen { fault: state.fate(&method, &path, watch), method, path, watch, accept };
         let is_too_late = state.writes_left == Some(0);
         state.writes_left =
             state.writes_left.map(|left| left.saturating_sub(seen.is_write().into()));
         state.seen.push(seen.clone());
-        (seen.fault, state.writes_left == Some(0), is_too_late)
+        (seen, state.writes_left == Some(0), is_too_late, state.breaks.subscribe())
     };
+    wait_at_gate(&state, Effect::HoldRequest, &seen).await;
+    let refused = lock(&state).gate(Effect::Refuse, &seen);
+    let fault = refused.map(|_| Fault::Fail).or(seen.fault);
     match fault.filter(|_| !is_last) {
         _ if is_too_late => return std::future::pending().await,
         Some(Fault::Fail) => return Ok(refusal(500, "InternalError")),
@@ -210,20 +274,35 @@ async fn relay(
     parts.headers.remove(header::HOST);
     let (reply, body) = client.send(Request::from_parts(parts, body.into())).await?.into_parts();
     if is_last {
-        lock(state).crashed = true;
+        lock(&state).crashed = true;
         return std::future::pending().await;
     }
-    let chunks = Body::new(body).into_data_stream().then(move |chunk| async move {
-        match fault {
-            Some(Fault::LoseReply | Fault::DropWatch) => {
-                return Err(io::Error::other("the connection is cut"));
+    let start = (Body::new(body).into_data_stream(), breaks, state, seen);
+    let chunks =
+        futures::stream::unfold(start, move |(mut body, mut breaks, state, seen)| async move {
+            let chunk = tokio::select! {
+                chunk = body.next() => chunk?.map_err(io::Error::other),
+                Ok(()) = breaks.changed(), if watch => Err(cut()),
+            };
+            wait_at_gate(&state, Effect::HoldEvents, &seen).await;
+            if fault == Some(Fault::DelayWatch) {
+                tokio::time::sleep(Duration::from_millis(200)).await;
             }
-            Some(Fault::DelayWatch) => tokio::time::sleep(Duration::from_millis(200)).await,
-            _ => {}
-        }
-        chunk.map_err(io::Error::other)
-    });
+            let lost = matches!(fault, Some(Fault::LoseReply | Fault::DropWatch));
+            Some((if lost { Err(cut()) } else { chunk }, (body, breaks, state, seen)))
+        });
     Ok(Response::from_parts(reply, Body::from_stream(chunks)))
+}
+
+async fn wait_at_gate(state: &Mutex<State>, effect: Effect, seen: &Seen) {
+    let gate = lock(state).gate(effect, seen);
+    if let Some(gate) = gate {
+        gate.wait().await;
+    }
+}
+
+fn cut() -> io::Error {
+    io::Error::other("the connection is cut")
 }
 
 fn status(code: u16, reason: &str) -> Value {
@@ -236,8 +315,5 @@ fn refusal(code: u16, reason: &str) -> Response {
 }
 
 fn broken_connection() -> Response {
-    Body::from_stream(futures::stream::iter([Err::<Bytes, _>(io::Error::other(
-        "the connection is cut",
-    ))]))
-    .into_response()
+    Body::from_stream(futures::stream::iter([Err::<Bytes, _>(cut())])).into_response()
 }
