@@ -98,7 +98,8 @@ impl Envoy {
 pub struct XdsServer {
     /// Where it listens.
     pub port: Port,
-    orlop: Orlop,
+    /// Its binary, flags and environment.
+    pub orlop: Orlop,
 }
 
 impl XdsServer {

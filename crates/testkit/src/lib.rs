@@ -17,10 +17,12 @@ pub mod segment;
 
 mod audit;
 mod cluster;
+mod conditions;
 mod control_plane;
 mod orlop;
 mod port;
 mod process;
+mod reports;
 mod tools;
 mod wait;
 
@@ -28,6 +30,7 @@ pub use anyhow::Result;
 
 pub use audit::Request as AuditedRequest;
 pub use cluster::{Cluster, condition, documents, name_of};
+pub use conditions::{ConditionWatch, check_conditions};
 pub use orlop::{Finished, Orlop, Running};
 pub use port::Port;
 pub use process::Process;
