@@ -2,9 +2,9 @@
 
 mod certificates;
 mod discovery_service;
-mod first_pass;
 pub(crate) mod fleets;
 pub(crate) mod lab;
+mod new_fleets;
 mod workloads;
 pub(crate) mod xds;
 mod xds_sources;

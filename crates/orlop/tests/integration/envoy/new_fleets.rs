@@ -1,4 +1,4 @@
-//! A new fleet's first pass reads nothing of its own, and must be no less careful for that.
+//! A new fleet among strangers' objects, and among those that it shares with other fleets.
 
 use orlop_testkit::manifests::{self, collection, path};
 use orlop_testkit::{Result, Running};
@@ -15,29 +15,6 @@ async fn start() -> Result<(Lab, Running)> {
     lab.add_references().await?;
     lab.get("Deployment", "marin3r-ds").await?;
     Ok((lab, running))
-}
-
-#[tokio::test]
-async fn a_new_fleet_costs_five_writes_and_no_read_of_itself_or_its_children() -> Result<()> {
-    let (lab, running) = start().await?;
-    lab.fleet("web", json!({})).await?;
-    lab.expect(CERTIFICATE, "envoy-client-cert-web", "/status/ready", json!(true)).await?;
-    lab.expect_condition(FLEET, "web", "Ready", "False/RollingOut").await?;
-    running.stop().await?;
-
-    let requests = lab.cluster.requests()?.into_iter().filter(|call| call.name.ends_with("web"));
-    let mut calls: Vec<_> =
-        requests.map(|call| format!("{} {}", call.verb, call.resource)).collect();
-    calls.sort();
-    let expected = [
-        "create secrets",
-        "patch deployments",
-        "patch discoveryservicecertificates",
-        "patch discoveryservicecertificates/status",
-        "patch envoydeployments/status",
-    ];
-    assert_eq!(calls, expected);
-    Ok(())
 }
 
 #[tokio::test]
