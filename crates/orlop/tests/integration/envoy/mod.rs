@@ -7,6 +7,8 @@ pub(crate) mod lab;
 mod new_fleets;
 mod workloads;
 pub(crate) mod xds;
+mod xds_failures;
+pub(crate) mod xds_lab;
 mod xds_sources;
 
 use orlop_testkit::Result;
