@@ -5,6 +5,7 @@ mod discovery_service;
 pub(crate) mod fleets;
 pub(crate) mod lab;
 mod new_fleets;
+mod races;
 mod workloads;
 pub(crate) mod xds;
 mod xds_failures;

@@ -1,6 +1,7 @@
 //! The `instance-class` controller: the real binary and a real API server.
 
 pub(crate) mod behaviour;
+mod races;
 
 use behaviour::{CRDS, Lab};
 use futures::{StreamExt, TryStreamExt, stream};
