@@ -1,9 +1,9 @@
-use orlop_testkit::clouds::{Aws, TestCloud};
-use orlop_testkit::manifests::{self, NODE_VERSIONS, SCALING_GROUPS, STRATEGIES};
-use orlop_testkit::{Result, name_of};
+use orlop_testkit::clouds::{Aws, Azure, TestCloud};
+use orlop_testkit::manifests::{self, DEPLOYMENTS, NODE_VERSIONS, SCALING_GROUPS, STRATEGIES};
+use orlop_testkit::{Result, eventually_eq, name_of};
 use serde_json::json;
 
-use crate::common::{World, our_crds};
+use crate::common::{AUTOSCALER, SCALING_GROUP, World, our_crds};
 use crate::{narrower, upstream};
 
 #[tokio::test]
@@ -70,4 +70,28 @@ async fn it_works_and_rests_on_their_crds() -> Result<()> {
     world.cloud.delete("b").await?;
     world.expect_groups(&["a"]).await?;
     world.expect_quiet(running).await
+}
+
+#[tokio::test]
+async fn a_blocked_strategy_is_not_ready_though_their_crd_has_no_conditions() -> Result<()> {
+    let world = World::without_crds(Azure::start()).await?;
+    let (cluster, name) = (&world.cluster, "autoscalingstrategy");
+    cluster.install_crds(upstream("constellation/crds")?).await?;
+    let mut theirs = manifests::autoscaler(AUTOSCALER, &["./cluster-autoscaler", "--expander=x"]);
+    theirs["spec"]["replicas"] = json!(1);
+    cluster.create(DEPLOYMENTS, theirs).await?;
+    let running = world.orlop.run().await?;
+    cluster.expect_unready(SCALING_GROUP, name, "FlagsWouldBeLost").await?;
+
+    // What their CRD prunes must not be written again and again.
+    running.passes("autoscaling-strategy", 2).await?;
+    let before = cluster.writes()?.len();
+    running.passes("autoscaling-strategy", 2).await?;
+    assert_eq!(cluster.writes()?[before..], []);
+    cluster.expect_unready(SCALING_GROUP, name, "FlagsWouldBeLost").await?;
+
+    let adopt = json!({ "metadata": { "annotations": { "orlop.dev/adopt": "true" } } });
+    cluster.patch(&format!("{DEPLOYMENTS}/{AUTOSCALER}"), adopt).await?;
+    let state = async || cluster.state_of(SCALING_GROUP, name).await;
+    eventually_eq("it is ready once it may drop the flag", "Ready/Enabled", state).await
 }

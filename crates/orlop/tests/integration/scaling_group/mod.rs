@@ -6,3 +6,4 @@ mod azure;
 mod every_cloud;
 mod gcp;
 mod safety;
+mod strategies;
