@@ -5,6 +5,7 @@ mod aws_cluster;
 mod chaos;
 mod cli;
 mod common;
+mod contract;
 mod deploy;
 mod envoy;
 mod features;
