@@ -24,68 +24,48 @@
 //! }
 //! ```
 
-mod backoff;
-mod children;
-mod conditions;
-mod context;
 mod controller;
-mod decoded;
-mod discovery;
 mod error;
-mod events;
-mod glimpse;
 mod hash;
-mod lease;
-mod listen;
-mod metrics;
 mod object;
-mod pass;
-mod plan;
 mod queue;
-mod receipt;
-mod references;
-mod schedule;
-mod scope;
-mod status;
-mod tasks;
+mod read;
+mod report;
+mod util;
 mod validation;
-mod watch;
+mod write;
 
 pub use async_trait::async_trait;
 pub use tokio_util::sync::CancellationToken;
 
-pub use backoff::Backoff;
-pub use children::{
-    Child, ChildStep, NotOurs, controller_reference, has_old_pods, is_controlled_by, is_rolled_out,
-    is_taken_over, unprivileged,
-};
-pub use conditions::{Conditions, Progress, Truth, Verdict, find_condition};
-pub use context::{Context, Readiness, Unready};
-pub use controller::{Controller, Permission};
-pub use decoded::{Decoded, Undecodable, list, list_all};
-pub use discovery::Discovery;
+pub use controller::context::{Context, Readiness, Unready};
+pub use controller::interface::Controller;
+pub use controller::lease::{InvalidLeaseTiming, Lease, LeaseTiming, Term};
+pub use controller::metrics::Metrics;
+pub use controller::permission::Permission;
 pub use error::{Error, ErrorKind};
-pub use events::Events;
-pub use glimpse::Glimpse;
 pub use hash::{json_hash, short_hash};
-pub use lease::{InvalidLeaseTiming, Lease, LeaseTiming, Term};
-pub use listen::listen;
-pub use metrics::Metrics;
 pub use object::{
     MANAGED_BY, MANAGER, ObjectId, PAUSED, create_params, has_flag, is_dns_label, is_dns_subdomain,
     is_managed, is_paused,
 };
-pub use pass::{Next, Pass};
-pub use plan::{Action, Change, Plan, Warning};
-pub use queue::{Queue, QueueSettings};
-pub use references::References;
-pub use scope::Scope;
-pub use status::{State, Status};
-pub use tasks::Tasks;
+pub use queue::backoff::Backoff;
+pub use queue::pass::{Next, Pass};
+pub use queue::workers::{Queue, QueueSettings};
+pub use read::decoded::{Decoded, Undecodable, list, list_all};
+pub use read::discovery::Discovery;
+pub use read::glimpse::Glimpse;
+pub use read::references::References;
+pub use read::tasks::Tasks;
+pub use read::watch::{Cache, Phase, Update, Watch};
+pub use report::conditions::{Conditions, Progress, Truth, Verdict, find_condition};
+pub use report::events::Events;
+pub use report::plan::{Action, Change, Plan, Warning};
+pub use report::status::{State, Status};
+pub use util::{listen, lock};
 pub use validation::{Problem, check_as};
-pub use watch::{Cache, Phase, Update, Watch};
-
-/// Locks a mutex, even after a panic: a queue outlives a pass that panics, and so must its state.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use write::children::{
+    Child, ChildStep, NotOurs, controller_reference, has_old_pods, is_controlled_by, is_rolled_out,
+    is_taken_over, unprivileged,
+};
+pub use write::scope::Scope;

@@ -1,3 +1,5 @@
+//! Two helpers that belong to no other module.
+
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -9,4 +11,9 @@ pub async fn listen(address: Option<IpAddr>, port: u16) -> io::Result<TcpListene
     let choices = address.map_or(everywhere, |address| vec![address]);
     let choices: Vec<_> = choices.into_iter().map(|ip| SocketAddr::new(ip, port)).collect();
     TcpListener::bind(&choices[..]).await
+}
+
+/// Locks a mutex, even after a panic: a queue outlives a pass that panics, and so must its state.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::{Error, ErrorKind, MANAGER, ObjectId, receipt};
+use crate::write::receipt;
+use crate::{Error, ErrorKind, MANAGER, ObjectId};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -11,8 +11,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::decoded::PAGE_SIZE;
 use crate::object::resource_name;
+use crate::read::decoded::PAGE_SIZE;
 use crate::{Backoff, Context, Error, ErrorKind, Unready};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));

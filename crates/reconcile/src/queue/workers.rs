@@ -9,8 +9,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::metrics::QueueMetrics;
-use crate::schedule::{Outcome, Schedule};
+use super::schedule::{Outcome, Schedule};
+use crate::controller::metrics::QueueMetrics;
 use crate::{Backoff, Context, Error, ErrorKind, Next, Pass, lock};
 
 /// How long past its deadline a pass may spend closing its scopes and reporting.

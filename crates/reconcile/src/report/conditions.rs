@@ -110,7 +110,7 @@ impl<'a> Conditions<'a> {
             type_: type_.into(),
             status: status.to_string(),
             reason: reason.into(),
-            message: crate::plan::truncate(message, 32768).into(),
+            message: crate::report::plan::truncate(message, 32768).into(),
             observed_generation: self.generation,
             last_transition_time: Time(self.now),
         };

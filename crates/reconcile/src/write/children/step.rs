@@ -4,7 +4,8 @@ use kube::api::{
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use crate::{Change, Error, ErrorKind, MANAGER, receipt};
+use crate::write::receipt;
+use crate::{Change, Error, ErrorKind, MANAGER};
 
 /// A write to a child, conditional on its being as it was read.
 #[derive(Clone, Debug)]

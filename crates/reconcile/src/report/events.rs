@@ -10,7 +10,7 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio_util::sync::CancellationToken;
 
-use crate::plan::truncate;
+use crate::report::plan::truncate;
 use crate::{Context, Error, ErrorKind, Permission, Warning, lock};
 
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(5);

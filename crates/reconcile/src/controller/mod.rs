@@ -1,0 +1,7 @@
+//! The outside of a controller, and what it is given to run.
+
+pub(crate) mod context;
+pub(crate) mod interface;
+pub(crate) mod lease;
+pub(crate) mod metrics;
+pub(crate) mod permission;
