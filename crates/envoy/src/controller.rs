@@ -6,7 +6,7 @@ use kube::api::ListParams;
 use orlop_api::marin3r::{self, EnvoyConfig};
 use orlop_api::operator::{self, DiscoveryService, DiscoveryServiceCertificate, EnvoyDeployment};
 use orlop_reconcile::{
-    Context, Controller, Decoded, Error, Events, Glimpse, ObjectId, Pass, Permission, Plan,
+    Context, Controller, Decoded, Error, Events, Identity, ObjectId, Pass, Permission, Plan,
     Problem, Status, Warning, async_trait,
 };
 use serde_json::Value;
@@ -109,7 +109,7 @@ impl EnvoyController {
             }
         }
         let injected = ListParams::default().labels("marin3r.3scale.net/status=enabled");
-        for api in context.apis::<Glimpse<Pod>>() {
+        for api in context.apis::<Identity<Pod>>() {
             for pod in api.list(&injected).await.map_err(|error| Error::api("list pods", error))? {
                 let note =
                     "Orlop injects no sidecars. Keep marin3r's injector while such pods exist.";

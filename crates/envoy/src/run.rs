@@ -12,7 +12,7 @@ use kube::api::PartialObjectMeta;
 use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision};
 use orlop_api::operator::{DiscoveryService, DiscoveryServiceCertificate, EnvoyDeployment};
 use orlop_reconcile::{
-    Context, Error, Glimpse, Next, Pass, Queue, QueueSettings, References, Update, Watch,
+    Context, Dependencies, Error, Identity, Next, Pass, Queue, QueueSettings, Update, Watch,
 };
 
 use crate::discovery::finalizers;
@@ -31,7 +31,7 @@ pub(crate) async fn run(context: &Context, settings: &Settings) {
         context,
         driver: Driver::new(context, settings),
         queue: Queue::new(context, NAME, pace),
-        references: References::default(),
+        references: Dependencies::default(),
         recent: Recent::new(certificates.iter().map(Watch::cache).collect()),
     };
     let children = Some(pods::OUR_CHILDREN);
@@ -71,7 +71,7 @@ struct Run<'a> {
     context: &'a Context,
     driver: Driver<'a>,
     queue: Queue<Address>,
-    references: References<Address, Address>,
+    references: Dependencies<Address, Address>,
     recent: Recent,
 }
 
@@ -128,7 +128,7 @@ impl Run<'_> {
 
     /// Follows every write to a built-in kind, and keeps nothing of it.
     fn follow_events<K: Namespaced>(&self, labels: Option<&str>) -> Task<'_> {
-        let watches = watches(self.context, drop::<Glimpse<K>>).into_iter();
+        let watches = watches(self.context, drop::<Identity<K>>).into_iter();
         let watches =
             watches.map(|watch| labels.into_iter().fold(watch.trigger_only(), Watch::labelled));
         Box::pin(Watch::run_all(watches.collect(), |update| self.tell_readers::<K, _>(&update)))

@@ -8,8 +8,8 @@ use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use orlop_api::deckhouse::NodeGroup;
 use orlop_reconcile::{
-    Cache, Context, Decoded, Error, ErrorKind, Events, MANAGER, Next, Pass, Phase, Queue,
-    QueueSettings, Tasks, Update, Warning, Watch, is_paused, lock,
+    Cache, Context, Decoded, Error, ErrorKind, Events, KeyedTasks, MANAGER, Next, Pass, Phase,
+    Queue, QueueSettings, Update, Warning, Watch, is_paused, lock,
 };
 use serde_json::json;
 
@@ -52,7 +52,7 @@ struct Loop<'a> {
     groups: Cache<Consumer>,
     usage: Mutex<Usage>,
     kinds: Mutex<Kinds>,
-    watched: Tasks<Served>,
+    watched: KeyedTasks<Served>,
 }
 
 pub(crate) async fn run(context: &Context) {
@@ -68,7 +68,7 @@ pub(crate) async fn run(context: &Context) {
         groups: groups.cache(),
         usage: Mutex::default(),
         kinds: Mutex::default(),
-        watched: Tasks::default(),
+        watched: KeyedTasks::default(),
     };
     tokio::join!(
         secret.run(|_| this.queue.trigger(Key::FullPass)),

@@ -16,12 +16,12 @@
 //! }
 //! ```
 
-mod census;
 mod client;
 mod cluster;
 mod error;
 mod flags;
 mod logging;
+mod object_counts;
 mod run;
 mod server;
 mod signals;

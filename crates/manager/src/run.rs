@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 use tokio::task::JoinSet;
 
 use crate::client::{RequestCounts, client};
-use crate::{ClusterFlags, Error, RunFlags, census, server};
+use crate::{ClusterFlags, Error, RunFlags, object_counts, server};
 
 /// Below a pod's default termination grace of 30 s.
 const DRAIN_LIMIT: Duration = Duration::from_secs(25);
@@ -33,11 +33,11 @@ pub async fn run(
     context.metrics.register(&mut registry);
     controllers.iter().for_each(|controller| controller.register_metrics(&mut registry));
 
-    let counts = census::Counts::default();
+    let counts = object_counts::Counts::default();
     registry.register("orlop_objects", "Objects in each state", counts.clone());
     let mut counting = JoinSet::new();
     for controller in controllers.iter().filter(|_| !flags.status_interval.is_zero()) {
-        counting.spawn(census::run(
+        counting.spawn(object_counts::run(
             controller.clone(),
             context.clone(),
             counts.clone(),

@@ -10,7 +10,7 @@ use kube::{Api, Resource};
 use orlop_api::dnsmasq::DnsmasqOptions;
 use orlop_api::pxe::{IENode, PXE};
 use orlop_reconcile::{
-    Context, Controller, Error, Events, Glimpse, Pass, Permission, Plan, Problem, Queue,
+    Context, Controller, Error, Events, Identity, Pass, Permission, Plan, Problem, Queue,
     QueueSettings, Status, Update, Watch, async_trait, lock,
 };
 use serde_json::Value;
@@ -107,8 +107,8 @@ impl Controller for PxeController {
         let (queue, events) = (Queue::new(context, NAME, settings), Events::new(context, NAME));
         let trigger = || queue.trigger(SCALER);
 
-        let machines = Watch::new(context, Api::<Glimpse<IENode>>::all(client.clone()), version);
-        let nodes = Watch::new(context, Api::all(client.clone()), |node: Glimpse<Node>| {
+        let machines = Watch::new(context, Api::<Identity<IENode>>::all(client.clone()), version);
+        let nodes = Watch::new(context, Api::all(client.clone()), |node: Identity<Node>| {
             node.meta().uid.clone().unwrap_or_default()
         });
         let (registered, uids, departed) =
@@ -135,7 +135,7 @@ impl Controller for PxeController {
             outcome
         };
         let pxe =
-            Watch::new(context, Api::<Glimpse<PXE>>::all(client.clone()), version).named(SCALER);
+            Watch::new(context, Api::<Identity<PXE>>::all(client.clone()), version).named(SCALER);
         let tasks: [futures::future::BoxFuture<'_, ()>; 7] = [
             Box::pin(pxe.run(|_| trigger())),
             Box::pin(machines.run(|_| trigger())),
@@ -164,7 +164,7 @@ impl Controller for PxeController {
     }
 }
 
-fn version<K: Resource>(object: Glimpse<K>) -> Option<String> {
+fn version<K: Resource>(object: Identity<K>) -> Option<String> {
     object.meta().resource_version.clone()
 }
 
@@ -179,7 +179,7 @@ where
 {
     let places = children::places(namespace);
     let matters = |name: &str| name == CONFIG_MAP || places.iter().any(|place| place.name == name);
-    let api = Api::<Glimpse<K>>::namespaced(context.client.clone(), namespace);
+    let api = Api::<Identity<K>>::namespaced(context.client.clone(), namespace);
     let tell = |update: Update<'_, ()>| match update {
         Update::Changed { key, .. } if !key.rsplit('/').next().is_some_and(matters) => {}
         _ => trigger(),

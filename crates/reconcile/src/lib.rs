@@ -5,10 +5,10 @@
 //! | Part | Job |
 //! |---|---|
 //! | [`Controller`], [`Context`] | The outside of a controller, and what it is given to run |
-//! | [`Watch`], [`Tasks`] | Says what changed, through bad objects, outages and missing CRDs |
+//! | [`Watch`], [`KeyedTasks`] | Says what changed, through bad objects, outages and missing CRDs |
 //! | [`Queue`], [`Pass`] | Runs passes, with per-key backoff and a deadline |
 //! | [`Scope`] | Edits one object and sends only what changed |
-//! | [`Child`], [`References`] | Keeps owned objects in line, and follows what a pass read |
+//! | [`Child`], [`Dependencies`] | Keeps owned objects in line, and follows what a pass read |
 //! | [`Plan`], [`Change`], [`Warning`] | What a pass would do, as printable values |
 //! | [`Conditions`], [`Events`], [`Status`] | Tells the user |
 //! | [`Lease`] | Lets one replica act |
@@ -53,10 +53,10 @@ pub use queue::backoff::Backoff;
 pub use queue::pass::{Next, Pass};
 pub use queue::workers::{Queue, QueueSettings};
 pub use read::decoded::{Decoded, Undecodable, list, list_all};
+pub use read::dependencies::Dependencies;
 pub use read::discovery::Discovery;
-pub use read::glimpse::Glimpse;
-pub use read::references::References;
-pub use read::tasks::Tasks;
+pub use read::identity::Identity;
+pub use read::tasks::KeyedTasks;
 pub use read::watch::{Cache, Phase, Update, Watch};
 pub use report::conditions::{Conditions, Progress, Truth, Verdict, find_condition};
 pub use report::events::Events;
@@ -69,3 +69,13 @@ pub use write::children::{
     is_taken_over, unprivileged,
 };
 pub use write::scope::Scope;
+
+/// The earlier name of [`Dependencies`].
+#[deprecated = "renamed to `Dependencies`"]
+pub type References<K, T> = Dependencies<K, T>;
+/// The earlier name of [`Identity`].
+#[deprecated = "renamed to `Identity`"]
+pub type Glimpse<K> = Identity<K>;
+/// The earlier name of [`KeyedTasks`].
+#[deprecated = "renamed to `KeyedTasks`"]
+pub type Tasks<K> = KeyedTasks<K>;

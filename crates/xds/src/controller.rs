@@ -9,7 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, Resource, ResourceExt};
 use orlop_api::marin3r::EnvoyConfig;
 use orlop_reconcile::{
-    Backoff, Context, Controller, Decoded, Error, Glimpse, Next, Permission, Plan, Queue,
+    Backoff, Context, Controller, Decoded, Error, Identity, Next, Permission, Plan, Queue,
     QueueSettings, Update, Watch, async_trait, is_paused, lock,
 };
 use prometheus_client::registry::Registry;
@@ -96,10 +96,10 @@ impl Controller for DiscoveryServer {
         let revisions =
             Watch::new(&context, Api::namespaced(client(), namespace), KnownRevision::of);
         let secrets =
-            Watch::new(&context, Api::<Glimpse<Secret>>::namespaced(client(), namespace), drop);
+            Watch::new(&context, Api::<Identity<Secret>>::namespaced(client(), namespace), drop);
         let slices = Watch::new(
             &context,
-            Api::<Glimpse<EndpointSlice>>::namespaced(client(), namespace),
+            Api::<Identity<EndpointSlice>>::namespaced(client(), namespace),
             drop,
         );
         let (history, edited) = (&revisions.cache(), &Mutex::new(BTreeSet::new()));

@@ -1,8 +1,8 @@
 //! Reading and watching the cluster.
 
 pub(crate) mod decoded;
+pub(crate) mod dependencies;
 pub(crate) mod discovery;
-pub(crate) mod glimpse;
-pub(crate) mod references;
+pub(crate) mod identity;
 pub(crate) mod tasks;
 pub(crate) mod watch;

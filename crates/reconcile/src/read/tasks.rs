@@ -8,15 +8,15 @@ use tokio_util::sync::CancellationToken;
 /// Keeps one future running for each key of a set that changes, such as a watch for each kind that
 /// users have named.
 #[derive(Debug)]
-pub struct Tasks<K>(watch::Sender<BTreeSet<K>>);
+pub struct KeyedTasks<K>(watch::Sender<BTreeSet<K>>);
 
-impl<K> Default for Tasks<K> {
+impl<K> Default for KeyedTasks<K> {
     fn default() -> Self {
         Self(watch::Sender::default())
     }
 }
 
-impl<K: Clone + Ord> Tasks<K> {
+impl<K: Clone + Ord> KeyedTasks<K> {
     /// Puts `wanted` in the place of the keys that are `replaced`. A key in both runs on undisturbed.
     pub fn replace(&self, replaced: impl Fn(&K) -> bool, wanted: Option<K>) {
         self.0.send_if_modified(|keys| {

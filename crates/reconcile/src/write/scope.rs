@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::write::receipt;
+use crate::write::request;
 use crate::{Error, ErrorKind, MANAGER, ObjectId};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -103,10 +103,13 @@ where
             false => collection.patch(&id.name, &params, &patch),
         };
         let client = self.api.clone().into_client();
-        let reply = tokio::time::timeout(WRITE_TIMEOUT, receipt::send(&client, request))
-            .await
-            .map_err(|_| Error::new(ErrorKind::Deadline, format!("cannot update {id}: timed out")))?
-            .map_err(|error| Error::api(format_args!("update {id}"), error))?;
+        let reply =
+            tokio::time::timeout(WRITE_TIMEOUT, request::send_for_metadata(&client, request))
+                .await
+                .map_err(|_| {
+                    Error::new(ErrorKind::Deadline, format!("cannot update {id}: timed out"))
+                })?
+                .map_err(|error| Error::api(format_args!("update {id}"), error))?;
         // Otherwise the next write would conflict with this one.
         for copy in [&mut self.stored, &mut self.working] {
             copy.meta_mut().resource_version.clone_from(&reply.resource_version);

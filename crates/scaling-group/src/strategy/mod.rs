@@ -14,8 +14,8 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use orlop_api::update::{AutoscalingStrategy, ScalingGroup};
 use orlop_reconcile::{
-    Cache, Context, Decoded, Error, ErrorKind, Events, Glimpse, MANAGER, Next, ObjectId, Pass,
-    Plan, Queue, QueueSettings, Scope, Tasks, Update, Watch, create_params, list_all,
+    Cache, Context, Decoded, Error, ErrorKind, Events, Identity, KeyedTasks, MANAGER, Next,
+    ObjectId, Pass, Plan, Queue, QueueSettings, Scope, Update, Watch, create_params, list_all,
 };
 use serde_json::json;
 
@@ -34,7 +34,7 @@ pub(crate) struct Strategies<'a> {
     queue: Queue<String>,
     known: Cache<Revision>,
     /// Each strategy's Deployment. Only those are watched, and not all of the cluster's.
-    targets: Tasks<(String, DeploymentName)>,
+    targets: KeyedTasks<(String, DeploymentName)>,
     /// Until the start-up strategy has been seen or made. A user who then deletes it means it.
     unseeded: AtomicBool,
 }
@@ -61,7 +61,7 @@ impl<'a> Strategies<'a> {
             events,
             queue: Queue::new(context, "autoscaling-strategy", settings),
             known,
-            targets: Tasks::default(),
+            targets: KeyedTasks::default(),
             unseeded: AtomicBool::new(true),
         }
     }
@@ -92,7 +92,7 @@ impl<'a> Strategies<'a> {
     async fn watch_deployment(&self, strategy: String, target: DeploymentName) {
         let api = Api::namespaced(self.context.client.clone(), &target.namespace);
         // A Deployment's generation also counts changes to its annotations.
-        let revision = |d: Glimpse<Deployment>| (d.uid(), d.meta().generation);
+        let revision = |d: Identity<Deployment>| (d.uid(), d.meta().generation);
         let watch = Watch::new(self.context, api, revision).named(&target.name).optional();
         watch.run(|_| self.queue.trigger(strategy.clone())).await;
     }

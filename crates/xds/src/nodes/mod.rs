@@ -16,7 +16,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Resource, ResourceExt};
 use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision as Revision};
 use orlop_reconcile::{
-    Context, Decoded, Error, Events, Next, ObjectId, Pass, References, Warning,
+    Context, Decoded, Dependencies, Error, Events, Next, ObjectId, Pass, Warning,
     controller_reference, is_controlled_by, is_paused, lock,
 };
 
@@ -43,7 +43,7 @@ pub(crate) struct Nodes<'a> {
     decoder: Decoder,
     /// By node, the revision that was last encoded.
     compiled: Mutex<BTreeMap<String, Arc<Compiled>>>,
-    pub(crate) sources: References<String, Source>,
+    pub(crate) sources: Dependencies<String, Source>,
 }
 
 impl<'a> Nodes<'a> {

@@ -4,7 +4,7 @@ use kube::api::{
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use crate::write::receipt;
+use crate::write::request;
 use crate::{Change, Error, ErrorKind, MANAGER};
 
 /// A write to a child, conditional on its being as it was read.
@@ -52,7 +52,7 @@ impl ChildStep {
         let failed = |error| Error::api(format_args!("{action} {object}"), error);
         let collection = Request::new(api.resource_url());
         let send = |params: &PatchParams, patch: Patch<&Value>| {
-            receipt::send(client, collection.patch(&object.name, params, &patch))
+            request::send_for_metadata(client, collection.patch(&object.name, params, &patch))
         };
         let params = PatchParams::apply(self.manager);
         let written = match &self.write {

@@ -7,27 +7,27 @@ use serde::{Deserialize, Deserializer};
 
 /// An object's name, namespace, UID, generation and resource version, and nothing else.
 ///
-/// Watch `Api<Glimpse<K>>` only to learn that something changed. Metadata alone is not small:
+/// Watch `Api<Identity<K>>` only to learn that something changed. Metadata alone is not small:
 /// managed fields and `kubectl`'s annotation each mirror the whole object.
 #[derive(Clone, Debug)]
-pub struct Glimpse<K>(ObjectMeta, PhantomData<fn() -> K>);
+pub struct Identity<K>(ObjectMeta, PhantomData<fn() -> K>);
 
-impl<'de, K> Deserialize<'de> for Glimpse<K> {
+impl<'de, K> Deserialize<'de> for Identity<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Object {
-            metadata: Identity,
+            metadata: Fields,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Identity {
+        struct Fields {
             name: Option<String>,
             namespace: Option<String>,
             uid: Option<String>,
             generation: Option<i64>,
             resource_version: Option<String>,
         }
-        let Identity { name, namespace, uid, generation, resource_version } =
+        let Fields { name, namespace, uid, generation, resource_version } =
             Object::deserialize(deserializer)?.metadata;
         let metadata =
             ObjectMeta { name, namespace, uid, generation, resource_version, ..Default::default() };
@@ -35,7 +35,7 @@ impl<'de, K> Deserialize<'de> for Glimpse<K> {
     }
 }
 
-impl<K: Resource> Resource for Glimpse<K> {
+impl<K: Resource> Resource for Identity<K> {
     type DynamicType = K::DynamicType;
     type Scope = K::Scope;
 

@@ -7,7 +7,7 @@ use crate::lock;
 ///
 /// Note a target before reading it: a change after the note triggers, and the read sees one before.
 #[derive(Debug)]
-pub struct References<K, T>(Mutex<Index<K, T>>);
+pub struct Dependencies<K, T>(Mutex<Index<K, T>>);
 
 #[derive(Debug)]
 struct Index<K, T> {
@@ -15,13 +15,13 @@ struct Index<K, T> {
     readers: BTreeMap<T, BTreeSet<K>>,
 }
 
-impl<K, T> Default for References<K, T> {
+impl<K, T> Default for Dependencies<K, T> {
     fn default() -> Self {
         Self(Mutex::new(Index { targets: BTreeMap::new(), readers: BTreeMap::new() }))
     }
 }
 
-impl<K: Clone + Ord, T: Clone + Ord> References<K, T> {
+impl<K: Clone + Ord, T: Clone + Ord> Dependencies<K, T> {
     /// Notes that `key` depends on `target`.
     pub fn note(&self, key: &K, target: T) {
         let mut index = lock(&self.0);
