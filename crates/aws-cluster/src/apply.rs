@@ -9,7 +9,7 @@ use orlop_cloud::{self as cloud, ErrorKind};
 use orlop_reconcile::{Error, ObjectId, Pass, Verdict};
 
 use crate::NAME;
-use crate::plan::{Step, Unready};
+use crate::plan::{PartVerdicts, Step};
 use crate::record::{Intent, Record};
 
 /// The runnable steps of one pass.
@@ -106,7 +106,7 @@ pub(crate) struct Effects<'a> {
     pub(crate) object: &'a ObjectId,
     pub(crate) deleting: bool,
     pub(crate) record: &'a mut Record,
-    pub(crate) unready: &'a mut Unready,
+    pub(crate) unready: &'a mut PartVerdicts,
 }
 
 fn succeeded(step: &Step, id: String, record: &mut Record) {

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use crate::cluster_api::{self, GROUP, INFRASTRUCTURE, Owner};
-use crate::front::{FrontEnd, Object};
-use crate::model::Flavour;
+use crate::kinds::{ClusterKind, Object};
+use crate::model::ApiFamily;
 use crate::pass::Driver;
 use crate::record::RECORD;
 use crate::{Clients, NAME, Settings};
@@ -43,7 +43,11 @@ impl AwsClusterController {
         }
     }
 
-    async fn preview<F: FrontEnd>(&self, context: &Context, plan: &mut Plan) -> Result<(), Error> {
+    async fn preview<F: ClusterKind>(
+        &self,
+        context: &Context,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
         for api in context.apis::<Object<F>>() {
             for object in orlop_reconcile::list(&api).await? {
                 let preview = async {
@@ -129,11 +133,16 @@ impl Controller for AwsClusterController {
 }
 
 #[derive(Clone, Eq, Ord, PartialEq, PartialOrd)]
-struct Key(Flavour, String);
+struct Key(ApiFamily, String);
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", if self.0 == Flavour::Legacy { "Cluster" } else { "AWSCluster" }, self.1)
+        write!(
+            f,
+            "{} {}",
+            if self.0 == ApiFamily::Legacy { "Cluster" } else { "AWSCluster" },
+            self.1
+        )
     }
 }
 
@@ -147,12 +156,12 @@ struct Run<'a> {
 impl Run<'_> {
     async fn reconcile(&self, key: Key, pass: Pass) -> Result<Next, Error> {
         match key.0 {
-            Flavour::Current => Box::pin(self.reconcile_as::<AWSCluster>(&key, &pass)).await,
-            Flavour::Legacy => Box::pin(self.reconcile_as::<Cluster>(&key, &pass)).await,
+            ApiFamily::Current => Box::pin(self.reconcile_as::<AWSCluster>(&key, &pass)).await,
+            ApiFamily::Legacy => Box::pin(self.reconcile_as::<Cluster>(&key, &pass)).await,
         }
     }
 
-    async fn reconcile_as<F: FrontEnd>(&self, key: &Key, pass: &Pass) -> Result<Next, Error> {
+    async fn reconcile_as<F: ClusterKind>(&self, key: &Key, pass: &Pass) -> Result<Next, Error> {
         let (namespace, name) = key.1.split_once('/').unwrap_or_default();
         let api = Api::<Object<F>>::namespaced(self.context.client.clone(), namespace);
         let read = async {
@@ -171,7 +180,7 @@ impl Run<'_> {
     }
 
     /// Follows users' edits, and a status that is wiped.
-    async fn follow<F: FrontEnd>(&self) {
+    async fn follow<F: ClusterKind>(&self) {
         let summarize = |mut object: Object<F>| {
             object.annotations_mut().remove(RECORD);
             let reported =
@@ -191,7 +200,7 @@ impl Run<'_> {
             self.context.apis().into_iter().map(|api| Watch::new(self.context, api, summarize));
         let tell = |update: Update<'_, String>| {
             if let Update::Changed { key, .. } = update {
-                self.queue.trigger(Key(F::FLAVOUR, key.into()));
+                self.queue.trigger(Key(F::FAMILY, key.into()));
             }
         };
         Watch::run_all(watches.collect(), tell).await;
@@ -205,7 +214,7 @@ impl Run<'_> {
                 let namespace = key.split('/').next().unwrap_or_default();
                 let names = old.into_iter().chain(new).map(|owner| &owner.infrastructure);
                 for name in names.filter(|name| orlop_reconcile::is_dns_subdomain(name)) {
-                    self.queue.trigger(Key(Flavour::Current, format!("{namespace}/{name}")));
+                    self.queue.trigger(Key(ApiFamily::Current, format!("{namespace}/{name}")));
                 }
             }
             Update::MissingCrd => unserved.notify_one(),

@@ -22,7 +22,7 @@ mod apply;
 mod clients;
 mod cluster_api;
 mod controller;
-mod front;
+mod kinds;
 mod model;
 mod names;
 mod observe;

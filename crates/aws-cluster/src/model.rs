@@ -11,12 +11,12 @@ pub(crate) const DEFAULT_CIDR: &str = "10.0.0.0/16";
 pub(crate) const ROLES: [&str; 4] = ["apiserver-lb", "controlplane", "node", "lb"];
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) enum Flavour {
+pub(crate) enum ApiFamily {
     Legacy,
     Current,
 }
 
-impl Flavour {
+impl ApiFamily {
     /// The path of a field that the two APIs keep in different places. `field` is its path in an
     /// AWSCluster's spec.
     pub(crate) fn path(self, field: &str) -> String {
@@ -31,7 +31,7 @@ impl Flavour {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Model {
-    pub(crate) flavour: Flavour,
+    pub(crate) family: ApiFamily,
     pub(crate) namespace: String,
     /// The name of the Cluster, which an AWSCluster's own may differ from.
     pub(crate) cluster: String,
@@ -43,7 +43,7 @@ pub(crate) struct Model {
 
 impl Model {
     pub(crate) fn is_legacy(&self) -> bool {
-        self.flavour == Flavour::Legacy
+        self.family == ApiFamily::Legacy
     }
 
     pub(crate) fn balancer(&self) -> &LoadBalancer {

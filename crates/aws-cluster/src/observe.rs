@@ -12,7 +12,7 @@ use crate::plan::Ownership;
 use crate::record::Record;
 
 #[derive(Debug, Default)]
-pub(crate) struct Seen {
+pub(crate) struct AwsState {
     /// Sorted.
     pub(crate) zones: Vec<String>,
     /// Ours, their namesakes and their neighbours.
@@ -24,8 +24,8 @@ pub(crate) async fn observe(
     model: &Model,
     record: &Record,
     deleting: bool,
-) -> Result<Seen, Error> {
-    let (ownership, mut seen) = (Ownership::new(model, record), Seen::default());
+) -> Result<AwsState, Error> {
+    let (ownership, mut seen) = (Ownership::new(model, record), AwsState::default());
     let tagged = [Kind::Vpc, Kind::InternetGateway, Kind::Address, Kind::SecurityGroup];
     let by_tag = Filter::TagKey(names::cluster_tag(&model.cluster));
     read(aws, tagged.map(|kind| (kind, by_tag.clone())), &mut seen.resources).await?;

@@ -13,9 +13,9 @@ use orlop_reconcile::{
 
 use crate::apply::{self, Batch, Effects};
 use crate::cluster_api::{self, MANAGED_BY, Owner, PAUSED};
-use crate::front::{FrontEnd, Object};
-use crate::model::{Flavour, Model};
-use crate::plan::{self, Decision, Input, Part};
+use crate::kinds::{ClusterKind, Object};
+use crate::model::{ApiFamily, Model};
+use crate::plan::{self, Input, NetworkPlan, Part};
 use crate::record::{RECORD, Record, TOKEN};
 use crate::report::Report;
 use crate::scope::ClusterScope;
@@ -41,12 +41,12 @@ enum Course {
     Report,
     /// It drops the finalizer.
     Release,
-    Act(Arc<dyn Network>, Model, Decision),
+    Act(Arc<dyn Network>, Model, NetworkPlan),
 }
 
 impl Driver<'_> {
     /// `warnings` gets all that now stand against the object.
-    pub(crate) async fn reconcile<F: FrontEnd>(
+    pub(crate) async fn reconcile<F: ClusterKind>(
         &self,
         object: Object<F>,
         pass: &Pass,
@@ -101,7 +101,7 @@ impl Driver<'_> {
         }))
     }
 
-    pub(crate) async fn preview<F: FrontEnd>(&self, object: Object<F>, plan: &mut Plan) {
+    pub(crate) async fn preview<F: ClusterKind>(&self, object: Object<F>, plan: &mut Plan) {
         let (mut scope, mut report) = (self.open(object), Report::default());
         let id = scope.id();
         if !self.is_ours(scope.object())
@@ -145,14 +145,14 @@ impl Driver<'_> {
         plan.warnings.extend(all_warnings(&id, &report));
     }
 
-    fn open<F: FrontEnd>(&self, object: Object<F>) -> ClusterScope<F> {
+    fn open<F: ClusterKind>(&self, object: Object<F>) -> ClusterScope<F> {
         ClusterScope::open(
             Api::namespaced(self.client.clone(), &object.namespace().unwrap_or_default()),
             object,
         )
     }
 
-    fn is_ours<F: FrontEnd>(&self, object: &Object<F>) -> bool {
+    fn is_ours<F: ClusterKind>(&self, object: &Object<F>) -> bool {
         let manager = object.annotations().get(MANAGED_BY);
         match self.settings.mode {
             Mode::Standalone => manager.is_none(),
@@ -161,7 +161,7 @@ impl Driver<'_> {
     }
 
     /// Decides from Kubernetes whether to go on, and then from AWS what to do. Writes nothing.
-    async fn decide<F: FrontEnd>(
+    async fn decide<F: ClusterKind>(
         &self,
         scope: &ClusterScope<F>,
         report: &mut Report,
@@ -174,7 +174,7 @@ impl Driver<'_> {
             return Ok(Course::Skip);
         }
         let mut owner = None;
-        if F::FLAVOUR == Flavour::Current {
+        if F::FAMILY == ApiFamily::Current {
             owner = Owner::read(self.client, &object.metadata).await?;
             let known = owner.as_ref().is_some_and(|owner| owner.exists || deleting);
             if !(known || deleting && object.annotations().contains_key(RECORD)) {
@@ -213,7 +213,7 @@ impl Driver<'_> {
             return Ok(stop(report, verdict));
         }
         if deleting
-            && F::FLAVOUR == Flavour::Current
+            && F::FAMILY == ApiFamily::Current
             && let Some(machine) =
                 cluster_api::any_machine(self.client, &model.namespace, &model.cluster).await?
         {
@@ -228,7 +228,7 @@ impl Driver<'_> {
         })
     }
 
-    async fn consult_aws<F: FrontEnd>(
+    async fn consult_aws<F: ClusterKind>(
         &self,
         model: Model,
         record: &Record,
@@ -270,12 +270,12 @@ impl Driver<'_> {
     }
 
     /// Returns how many steps were applied.
-    async fn act<F: FrontEnd>(
+    async fn act<F: ClusterKind>(
         &self,
         scope: &mut ClusterScope<F>,
         aws: &dyn Network,
         model: &Model,
-        mut decision: Decision,
+        mut decision: NetworkPlan,
         pass: &Pass,
         report: &mut Report,
     ) -> Result<usize, Error> {
@@ -283,7 +283,7 @@ impl Driver<'_> {
         record(scope, model, &mut decision);
         let mut outcome = scope.checkpoint().await;
         if outcome.is_ok() {
-            let Decision { record, unready, .. } = &mut decision;
+            let NetworkPlan { record, unready, .. } = &mut decision;
             let (object, deleting) = (&scope.id(), scope.is_deleting());
             outcome = batch.run(Effects { aws, pass, object, deleting, record, unready }).await;
         }
@@ -295,7 +295,7 @@ impl Driver<'_> {
 }
 
 /// Why AWS may not even be asked.
-fn refusal<F: FrontEnd>(
+fn refusal<F: ClusterKind>(
     model: &Model,
     record: &Record,
     unsupported: &Unsupported,
@@ -316,11 +316,11 @@ fn refusal<F: FrontEnd>(
     }
     // In the wrong account or region, everything would look gone already.
     if unsupported::has_foreign_identity(&model.spec) {
-        return Some(blocked(&[F::FLAVOUR.path("identityRef")]));
+        return Some(blocked(&[F::FAMILY.path("identityRef")]));
     }
     let problem = || {
         Problem::new(
-            F::FLAVOUR.path("region"),
+            F::FAMILY.path("region"),
             "is not a region. Give the one that the cluster is in.",
         )
     };
@@ -334,8 +334,8 @@ fn stop(report: &mut Report, verdict: Verdict) -> Course {
 }
 
 /// Puts into the scope all that must be stored before the first step.
-fn record<F: FrontEnd>(scope: &mut ClusterScope<F>, model: &Model, decision: &mut Decision) {
-    let Decision { record, findings, unready, .. } = decision;
+fn record<F: ClusterKind>(scope: &mut ClusterScope<F>, model: &Model, decision: &mut NetworkPlan) {
+    let NetworkPlan { record, findings, unready, .. } = decision;
     if !scope.is_deleting() {
         record.endpoint = record.endpoint.take().or(findings.endpoint.clone());
         scope.set_vpc(&model.spec.network.vpc, &findings.vpc);
@@ -346,7 +346,11 @@ fn record<F: FrontEnd>(scope: &mut ClusterScope<F>, model: &Model, decision: &mu
     scope.claim(model, record);
 }
 
-fn conclude<F: FrontEnd>(scope: &mut ClusterScope<F>, decision: Decision, report: &mut Report) {
+fn conclude<F: ClusterKind>(
+    scope: &mut ClusterScope<F>,
+    decision: NetworkPlan,
+    report: &mut Report,
+) {
     let ready =
         || Verdict::ready("Provisioned", "The network and the API endpoint are as the spec asks.");
     report.verdict = Some(decision.unready.worst().cloned().unwrap_or_else(ready));

@@ -6,9 +6,9 @@ use orlop_cloud::network::{Balancer, SecurityGroup, Source, attribute};
 use orlop_reconcile::{Conditions, Truth, Verdict};
 use serde_json::{Map, Value, json};
 
-use crate::front::{FrontEnd, field};
-use crate::model::{self, Flavour};
-use crate::plan::{Findings, Part, Unready};
+use crate::kinds::{ClusterKind, field};
+use crate::model::{self, ApiFamily};
+use crate::plan::{Findings, Part, PartVerdicts};
 use crate::scope::ClusterScope;
 use crate::unsupported::Unsupported;
 
@@ -19,20 +19,20 @@ const NANOSECONDS: i64 = 1_000_000_000;
 pub(crate) struct Report {
     pub(crate) paused: bool,
     pub(crate) verdict: Option<Verdict>,
-    pub(crate) parts: Option<Unready>,
+    pub(crate) parts: Option<PartVerdicts>,
     pub(crate) unsupported: Option<Unsupported>,
     pub(crate) warnings: Vec<(&'static str, String)>,
 }
 
-impl<F: FrontEnd> ClusterScope<F> {
+impl<F: ClusterKind> ClusterScope<F> {
     pub(crate) fn set_findings(&mut self, findings: &Findings) {
         let groups: Map<_, _> =
             findings.groups.iter().map(|(role, found)| (role.clone(), group(found))).collect();
         self.set_network("securityGroups", (!groups.is_empty()).then(|| groups.into()));
         let found = findings.balancer.as_ref();
-        self.set_network("apiServerElb", found.map(|found| balancer(F::FLAVOUR, found, findings)));
+        self.set_network("apiServerElb", found.map(|found| balancer(F::FAMILY, found, findings)));
         let addresses = Some(&findings.nat_addresses)
-            .filter(|all| !all.is_empty() && F::FLAVOUR == Flavour::Current);
+            .filter(|all| !all.is_empty() && F::FAMILY == ApiFamily::Current);
         self.set_network("natGatewaysIPs", addresses.map(|addresses| json!(addresses)));
     }
 
@@ -44,7 +44,7 @@ impl<F: FrontEnd> ClusterScope<F> {
         let before: Vec<Condition> =
             stored.iter().filter_map(|c| serde_json::from_value(c.clone()).ok()).collect();
         let mut after = before.clone();
-        report.set(Conditions::new(&mut after, generation, now), F::FLAVOUR);
+        report.set(Conditions::new(&mut after, generation, now), F::FAMILY);
 
         // Other controllers' conditions have fields that ours lack, and must stay as they are.
         let encode = |condition: &Condition| match before.contains(condition) {
@@ -59,7 +59,7 @@ impl<F: FrontEnd> ClusterScope<F> {
         if let Some(generation) = generation.filter(|_| !report.paused) {
             status["observedGeneration"] = json!(generation);
         }
-        if F::FLAVOUR == Flavour::Current && status["ready"].is_null() {
+        if F::FAMILY == ApiFamily::Current && status["ready"].is_null() {
             status["ready"] = json!(false);
         }
     }
@@ -67,22 +67,22 @@ impl<F: FrontEnd> ClusterScope<F> {
 
 impl Report {
     // Upstream's CRD refuses an empty message, and one over 10 KiB.
-    fn set(&self, mut conditions: Conditions<'_>, flavour: Flavour) {
+    fn set(&self, mut conditions: Conditions<'_>, family: ApiFamily) {
         let short = |text: &str| text[..text.floor_char_boundary(10240)].to_owned();
         if let Some(Verdict { progress, reason, message, .. }) = &self.verdict {
             conditions.report(*progress, reason, &short(message));
         }
-        match (flavour, self.paused) {
+        match (family, self.paused) {
             (_, true) => conditions.set(
                 "Paused",
                 Truth::True,
                 "Paused",
                 "This object or its Cluster is paused.",
             ),
-            (Flavour::Current, false) => {
+            (ApiFamily::Current, false) => {
                 conditions.set("Paused", Truth::False, "NotPaused", "It is reconciled.")
             }
-            (Flavour::Legacy, false) => {}
+            (ApiFamily::Legacy, false) => {}
         }
         if let Some(Unsupported { blocking, advisory }) = &self.unsupported {
             let listed = |fields: &[String], effect: &str| {
@@ -139,7 +139,7 @@ fn group(group: &SecurityGroup) -> Value {
     json!({ "id": group.id, "name": group.name, "tags": group.tags, "ingressRule": rules.collect::<Value>() })
 }
 
-fn balancer(flavour: Flavour, found: &Balancer, findings: &Findings) -> Value {
+fn balancer(family: ApiFamily, found: &Balancer, findings: &Findings) -> Value {
     let sorted = |ids: &[String]| ids.iter().cloned().collect::<std::collections::BTreeSet<_>>();
     let mut status = json!({
         "name": found.name,
@@ -181,7 +181,7 @@ fn balancer(flavour: Flavour, found: &Balancer, findings: &Findings) -> Value {
             "unhealthyThreshold": check.unhealthy,
         });
     }
-    if flavour == Flavour::Current {
+    if family == ApiFamily::Current {
         status["availabilityZones"] = json!(findings.balancer_zones);
         status["loadBalancerType"] = json!(if found.classic { "classic" } else { "nlb" });
         if found.classic {

@@ -10,24 +10,24 @@ use serde_json::{Value, json};
 
 use crate::clients::Clients;
 use crate::cluster_api::Owner;
-use crate::front::{FrontEnd, Object, field};
+use crate::kinds::{ClusterKind, Object, field};
 use crate::model::{self, API_PORT, Model};
 use crate::record::Record;
 
 /// The generic [`Scope`], with a cluster's client and accessors. Edits touch only our own paths.
 #[must_use = "edits are lost unless the scope is closed"]
-pub(crate) struct ClusterScope<F: FrontEnd> {
+pub(crate) struct ClusterScope<F: ClusterKind> {
     scope: Scope<Object<F>>,
     /// Whether the installed CRD keeps `observedGeneration`.
     pub(crate) keeps_generations: bool,
 }
 
-impl<F: FrontEnd> ClusterScope<F> {
+impl<F: ClusterKind> ClusterScope<F> {
     pub(crate) fn open(api: Api<Object<F>>, object: Object<F>) -> Self {
         let keeps_generations = !object.status["observedGeneration"].is_null();
-        let prunable: &[_] = match F::FLAVOUR {
-            model::Flavour::Legacy => &["conditions", "observedGeneration"],
-            model::Flavour::Current => &["initialization", "observedGeneration"],
+        let prunable: &[_] = match F::FAMILY {
+            model::ApiFamily::Legacy => &["conditions", "observedGeneration"],
+            model::ApiFamily::Current => &["initialization", "observedGeneration"],
         };
         Self { scope: Scope::open(api, object).prunable_status(prunable), keeps_generations }
     }
@@ -61,7 +61,7 @@ impl<F: FrontEnd> ClusterScope<F> {
         let (spec, record) = (F::decode(self.object())?, Record::read(&self.object().metadata)?);
         let name = owner.map_or_else(|| self.name(), |owner| owner.name.clone());
         let model = Model {
-            flavour: F::FLAVOUR,
+            family: F::FAMILY,
             namespace: self.namespace(),
             cluster: model::or(&record.cluster, &name).into(),
             port: owner.and_then(|owner| owner.port).unwrap_or(API_PORT),

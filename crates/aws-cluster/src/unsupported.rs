@@ -3,7 +3,7 @@
 use orlop_api::infrastructure::{AWSClusterSpec, IngressRule};
 use serde_json::{Map, Value};
 
-use crate::model::{Flavour, Model};
+use crate::model::{ApiFamily, Model};
 
 /// Other components' business.
 pub(crate) const ADVISORY: [&str; 6] = [
@@ -26,7 +26,7 @@ pub(crate) struct Unsupported {
 impl Unsupported {
     /// `raw` is the object's whole spec.
     pub(crate) fn find(model: &Model, raw: &Value) -> Self {
-        let (mut found, spec, flavour) = (Self::default(), &model.spec, model.flavour);
+        let (mut found, spec, family) = (Self::default(), &model.spec, model.family);
         if model.is_legacy() {
             let provider = &raw["providerSpec"];
             if is_set("valueFrom", &provider["valueFrom"]) {
@@ -40,7 +40,7 @@ impl Unsupported {
         }
         for (key, _) in spec.other.iter().filter(|(key, value)| is_set(key, value)) {
             let blocks = key == "secondaryControlPlaneLoadBalancer";
-            if blocks { &mut found.blocking } else { &mut found.advisory }.push(flavour.path(key));
+            if blocks { &mut found.blocking } else { &mut found.advisory }.push(family.path(key));
         }
         let partition = !spec.partition.is_empty() && spec.partition != partition_of(&spec.region);
         let balancer = model.balancer();
@@ -50,35 +50,35 @@ impl Unsupported {
             (partition, "partition"),
             (kind, "controlPlaneLoadBalancer.loadBalancerType"),
         ] {
-            found.blocking.extend(blocks.then(|| flavour.path(field)));
+            found.blocking.extend(blocks.then(|| family.path(field)));
         }
 
         let network = &spec.network;
-        found.add(flavour, "network", &network.other);
-        found.add(flavour, "network.vpc", &network.vpc.other);
+        found.add(family, "network", &network.other);
+        found.add(family, "network.vpc", &network.vpc.other);
         for (index, subnet) in network.subnets.iter().enumerate() {
-            found.add(flavour, &format!("network.subnets[{index}]"), &subnet.other);
+            found.add(family, &format!("network.subnets[{index}]"), &subnet.other);
         }
         if let Some(cni) = &network.cni {
-            found.add(flavour, "network.cni", &cni.other);
+            found.add(family, "network.cni", &cni.other);
             for (index, rule) in cni.cni_ingress_rules.iter().enumerate() {
-                found.add(flavour, &format!("network.cni.cniIngressRules[{index}]"), &rule.other);
+                found.add(family, &format!("network.cni.cniIngressRules[{index}]"), &rule.other);
             }
         }
-        found.add(flavour, "controlPlaneLoadBalancer", &balancer.other);
-        found.add(flavour, "controlPlaneLoadBalancer.healthCheck", &balancer.health_check.other);
+        found.add(family, "controlPlaneLoadBalancer", &balancer.other);
+        found.add(family, "controlPlaneLoadBalancer.healthCheck", &balancer.health_check.other);
         for (path, rule) in ingress_rules(spec) {
-            found.add(flavour, &path, &rule.other);
+            found.add(family, &path, &rule.other);
         }
         found
     }
 
-    fn add(&mut self, flavour: Flavour, parent: &str, fields: &Map<String, Value>) {
+    fn add(&mut self, family: ApiFamily, parent: &str, fields: &Map<String, Value>) {
         for (key, _) in fields.iter().filter(|(key, value)| is_set(key, value)) {
             let advisory =
                 ["privateDnsHostnameTypeOnLaunch", "disableHostsRewrite"].contains(&key.as_str());
             let list = if advisory { &mut self.advisory } else { &mut self.blocking };
-            list.push(flavour.path(&format!("{parent}.{key}")));
+            list.push(family.path(&format!("{parent}.{key}")));
         }
     }
 }

@@ -8,7 +8,7 @@ use orlop_api::infrastructure::AWSCluster;
 use orlop_reconcile::{Problem, check_as, is_dns_label};
 use serde_json::Value;
 
-use crate::front::{FrontEnd, Object};
+use crate::kinds::{ClusterKind, Object};
 use crate::model::{self, API_PORT, DEFAULT_CIDR, Model, ROLES};
 use crate::unsupported::{self, ADVISORY, Unsupported};
 
@@ -21,14 +21,14 @@ pub fn validate(manifest: &Value) -> Option<Vec<Problem>> {
         .or_else(|| check_as(manifest, |_: &Cluster| offline::<Cluster>(manifest)))
 }
 
-fn offline<F: FrontEnd>(manifest: &Value) -> Vec<Problem> {
+fn offline<F: ClusterKind>(manifest: &Value) -> Vec<Problem> {
     let Ok(object) = serde_json::from_value::<Object<F>>(manifest.clone()) else {
         return Vec::new();
     };
     let model = match F::decode(&object) {
         Err(problem) => return vec![problem],
         Ok(spec) => Model {
-            flavour: F::FLAVOUR,
+            family: F::FAMILY,
             namespace: object.metadata.namespace.unwrap_or("default".into()),
             cluster: object.metadata.name.unwrap_or_default(),
             port: API_PORT,
@@ -94,7 +94,7 @@ struct Checks<'a> {
 impl Checks<'_> {
     fn require(&mut self, holds: bool, field: &str, message: &str) {
         if !holds {
-            self.problems.push(Problem::new(self.model.flavour.path(field), message));
+            self.problems.push(Problem::new(self.model.family.path(field), message));
         }
     }
 

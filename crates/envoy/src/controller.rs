@@ -11,7 +11,7 @@ use orlop_reconcile::{
 };
 use serde_json::Value;
 
-use crate::discovery::{self, finalizers};
+use crate::discovery_service::{self, finalizers};
 use crate::driver::Driver;
 use crate::{NAME, Settings, run};
 
@@ -51,7 +51,7 @@ pub fn rbac() -> Vec<Permission> {
         Events::permission(),
     ];
     // Only one who has a right may grant it.
-    permissions.extend(discovery::server_permissions());
+    permissions.extend(discovery_service::server_permissions());
     permissions
 }
 
@@ -101,7 +101,7 @@ impl EnvoyController {
     async fn preview_takeover(&self, context: &Context, report: &mut Plan) -> Result<(), Error> {
         for api in context.apis::<Decoded<EnvoyConfig>>() {
             for config in orlop_reconcile::list(&api).await? {
-                let problem = discovery::unservable(&config, &self.settings);
+                let problem = discovery_service::unservable(&config, &self.settings);
                 report.warnings.extend(
                     problem
                         .map(|why| Warning::new(ObjectId::of(&config), "ConfigNotServable", why)),

@@ -12,7 +12,7 @@ use orlop_reconcile::{
 use tokio::sync::Mutex;
 
 use crate::decision::{Decision, Reconciled, Step};
-use crate::reader::{Address, Reader};
+use crate::reader::{ObjectKey, Reader};
 use crate::recent::Recent;
 use crate::report::{own_change, record, warning};
 use crate::{NAME, Settings};
@@ -52,7 +52,7 @@ impl<'a> Driver<'a> {
         name: &str,
         pass: &Pass,
     ) -> Result<Next, Error> {
-        let address = Address::of::<K>(reader.namespace, name);
+        let address = ObjectKey::of::<K>(reader.namespace, name);
         if let Some(object) = recent.take_newborn::<K>(&address) {
             match self.first_pass(&*object, &address, reader, recent, pass).await {
                 Ok(Some(next)) => return Ok(next),
@@ -84,7 +84,7 @@ impl<'a> Driver<'a> {
     async fn first_pass<K: Reconciled>(
         &self,
         object: &K,
-        address: &Address,
+        address: &ObjectKey,
         reader: &Reader<'_>,
         recent: &Recent,
         pass: &Pass,
@@ -103,7 +103,7 @@ impl<'a> Driver<'a> {
         for step in &mut decision.steps {
             step.unless_present();
             let ObjectId { kind, name, .. } = step.change().object.clone();
-            recent.expect(Address { kind, name, namespace: address.namespace.clone() }, address);
+            recent.expect(ObjectKey { kind, name, namespace: address.namespace.clone() }, address);
         }
         // After a failure, what was presumed may be false, and must not get into the status.
         let Ok(written) = pass.apply(self.apply(&decision.steps, pass)).await else {
@@ -126,7 +126,7 @@ impl<'a> Driver<'a> {
     async fn report<K: Reconciled>(
         &self,
         object: &K,
-        address: &Address,
+        address: &ObjectKey,
         mut decision: Decision<K>,
         seen: Option<K::Seen>,
         written: Result<Option<Secret>, Error>,

@@ -34,19 +34,19 @@ impl<K> Namespaced for K where
 
 /// One object, or with an empty name all of its kind in the namespace.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) struct Address {
+pub(crate) struct ObjectKey {
     pub(crate) kind: String,
     pub(crate) namespace: String,
     pub(crate) name: String,
 }
 
-impl Address {
+impl ObjectKey {
     pub(crate) fn of<K: Namespaced>(namespace: &str, name: &str) -> Self {
         Self { kind: K::kind(&()).into(), namespace: namespace.into(), name: name.into() }
     }
 }
 
-impl std::fmt::Display for Address {
+impl std::fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
     }
@@ -55,13 +55,13 @@ impl std::fmt::Display for Address {
 pub(crate) struct Reader<'a> {
     pub(crate) client: &'a Client,
     pub(crate) namespace: &'a str,
-    pub(crate) note: &'a (dyn Fn(Address) + Sync),
+    pub(crate) note: &'a (dyn Fn(ObjectKey) + Sync),
 }
 
 impl Reader<'_> {
     /// Subscribes the pass to an object, without reading it.
-    pub(crate) fn follow<K: Namespaced>(&self, name: &str) -> Address {
-        let address = Address::of::<K>(self.namespace, name);
+    pub(crate) fn follow<K: Namespaced>(&self, name: &str) -> ObjectKey {
+        let address = ObjectKey::of::<K>(self.namespace, name);
         (self.note)(address.clone());
         address
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use orlop_reconcile::{Cache, Error, lock};
 use tokio::sync::OnceCell;
 
-use crate::reader::{Address, Namespaced, Reader};
+use crate::reader::{Namespaced, ObjectKey, Reader};
 use crate::summary::{Newborn, Summary};
 
 /// How long a shared read is kept at most, should its watch be stuck. One is an issuer's key.
@@ -22,10 +22,10 @@ type SharedRead = Arc<OnceCell<Box<dyn Any + Send + Sync>>>;
 pub(crate) struct Recent {
     /// One for each watched namespace.
     certificates: Vec<Cache<Summary>>,
-    newborns: Mutex<BTreeMap<Address, Newborn>>,
-    shared: Mutex<BTreeMap<Address, SharedRead>>,
+    newborns: Mutex<BTreeMap<ObjectKey, Newborn>>,
+    shared: Mutex<BTreeMap<ObjectKey, SharedRead>>,
     /// By child, the object whose first pass is creating it.
-    creators: Mutex<BTreeMap<Address, Address>>,
+    creators: Mutex<BTreeMap<ObjectKey, ObjectKey>>,
 }
 
 impl Recent {
@@ -35,14 +35,14 @@ impl Recent {
     }
 
     /// Keeps an object for its first pass. A later edit drops it.
-    pub(crate) fn set_newborn(&self, address: &Address, newborn: Option<Newborn>) {
+    pub(crate) fn set_newborn(&self, address: &ObjectKey, newborn: Option<Newborn>) {
         match newborn {
             Some(newborn) => lock(&self.newborns).insert(address.clone(), newborn),
             None => lock(&self.newborns).remove(address),
         };
     }
 
-    pub(crate) fn take_newborn<K: Namespaced>(&self, address: &Address) -> Option<Box<K>> {
+    pub(crate) fn take_newborn<K: Namespaced>(&self, address: &ObjectKey) -> Option<Box<K>> {
         lock(&self.newborns).remove(address)?.downcast().ok()
     }
 
@@ -69,16 +69,16 @@ impl Recent {
     }
 
     /// The next event of `child` is its creation or older, and so is no news to `creator`.
-    pub(crate) fn expect(&self, child: Address, creator: &Address) {
+    pub(crate) fn expect(&self, child: ObjectKey, creator: &ObjectKey) {
         lock(&self.creators).insert(child, creator.clone());
     }
 
-    pub(crate) fn expect_nothing(&self, creator: &Address) {
+    pub(crate) fn expect_nothing(&self, creator: &ObjectKey) {
         lock(&self.creators).retain(|_, known| known != creator);
     }
 
     /// Takes in an event, and returns who need not be told of it.
-    pub(crate) fn changed(&self, address: &Address) -> Option<Address> {
+    pub(crate) fn changed(&self, address: &ObjectKey) -> Option<ObjectKey> {
         lock(&self.shared).remove(address);
         lock(&self.creators).remove(address)
     }

@@ -15,9 +15,9 @@ use orlop_reconcile::{
     Context, Dependencies, Error, Identity, Next, Pass, Queue, QueueSettings, Update, Watch,
 };
 
-use crate::discovery::finalizers;
+use crate::discovery_service::finalizers;
 use crate::driver::Driver;
-use crate::reader::{Address, Namespaced, Reader};
+use crate::reader::{Namespaced, ObjectKey, Reader};
 use crate::recent::Recent;
 use crate::summary::Summary;
 use crate::{NAME, Settings, pods};
@@ -70,14 +70,14 @@ type Task<'a> = BoxFuture<'a, ()>;
 struct Run<'a> {
     context: &'a Context,
     driver: Driver<'a>,
-    queue: Queue<Address>,
-    references: Dependencies<Address, Address>,
+    queue: Queue<ObjectKey>,
+    references: Dependencies<ObjectKey, ObjectKey>,
     recent: Recent,
 }
 
 impl Run<'_> {
-    async fn reconcile(&self, address: Address, pass: Pass) -> Result<Next, Error> {
-        let Address { kind, namespace, name } = &address;
+    async fn reconcile(&self, address: ObjectKey, pass: Pass) -> Result<Next, Error> {
+        let ObjectKey { kind, namespace, name } = &address;
         self.references.forget(&address);
         let note = |target| {
             if target != address {
@@ -138,7 +138,7 @@ impl Run<'_> {
         let readers = match update {
             Update::Changed { key, .. } => {
                 let one = address::<K>(key);
-                let all = Address { name: String::new(), ..one.clone() };
+                let all = ObjectKey { name: String::new(), ..one.clone() };
                 let creator = self.recent.changed(&one);
                 let mut readers = self.references.readers(&one);
                 readers.retain(|reader| Some(reader) != creator.as_ref());
@@ -153,7 +153,7 @@ impl Run<'_> {
     }
 }
 
-fn address<K: Namespaced>(key: &str) -> Address {
+fn address<K: Namespaced>(key: &str) -> ObjectKey {
     let (namespace, name) = key.split_once('/').unwrap_or_default();
-    Address::of::<K>(namespace, name)
+    ObjectKey::of::<K>(namespace, name)
 }

@@ -13,17 +13,17 @@ use orlop_reconcile::{Discovery, Error, ErrorKind, ObjectId, Warning};
 use crate::provider::Provider;
 
 /// By kind.
-pub(crate) type Kinds = BTreeMap<String, Served>;
+pub(crate) type Kinds = BTreeMap<String, ServedKind>;
 
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) struct Served {
+pub(crate) struct ServedKind {
     pub(crate) kind: String,
     pub(crate) version: String,
     pub(crate) plural: String,
     pub(crate) status_subresource: bool,
 }
 
-impl Served {
+impl ServedKind {
     pub(crate) fn api(&self, client: &Client) -> Api<DynamicObject> {
         Api::all_with(client.clone(), &self.resource())
     }
@@ -83,8 +83,8 @@ pub(crate) async fn discover(client: &Client, provider: &Provider) -> Result<Kin
 }
 
 /// Whether a version is known to have the list. A write through one that lacks it erases the list.
-async fn has_list(discovery: &Discovery<'_>, served: &Served) -> bool {
-    let Served { version, kind, .. } = served;
+async fn has_list(discovery: &Discovery<'_>, served: &ServedKind) -> bool {
+    let ServedKind { version, kind, .. } = served;
     let document = discovery.openapi(GROUP, version).await.unwrap_or_default();
     let status = &document["components"]["schemas"][format!("io.deckhouse.{version}.{kind}")]["properties"]
         ["status"];
@@ -100,7 +100,7 @@ fn choose(lists: &[APIResourceList], provider: &Provider) -> Kinds {
         let classes = list.resources.iter().filter(|r| is_class_kind(&r.kind) && !r.namespaced);
         for class in classes.filter(|class| !class.name.contains('/')) {
             let status = format!("{}/status", class.name);
-            all.push(Served {
+            all.push(ServedKind {
                 kind: class.kind.clone(),
                 version: version.into(),
                 plural: class.name.clone(),
@@ -109,7 +109,7 @@ fn choose(lists: &[APIResourceList], provider: &Provider) -> Kinds {
         }
     }
     // The pin is about the active kind. Another kind's version of that name may lack the status.
-    let is_pinned = |served: &Served| {
+    let is_pinned = |served: &ServedKind| {
         provider.kind.as_ref() == Some(&served.kind)
             && provider.pinned_version.as_ref() == Some(&served.version)
     };

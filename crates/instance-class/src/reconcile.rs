@@ -14,7 +14,7 @@ use orlop_reconcile::{
 use serde_json::json;
 
 use crate::NAME;
-use crate::kinds::{self, Kinds, Served};
+use crate::kinds::{self, Kinds, ServedKind};
 use crate::plan::{self, Step};
 use crate::provider::{self, Provider};
 use crate::usage::{ClassName, Consumer, Usage, Uses};
@@ -52,7 +52,7 @@ struct Loop<'a> {
     groups: Cache<Consumer>,
     usage: Mutex<Usage>,
     kinds: Mutex<Kinds>,
-    watched: KeyedTasks<Served>,
+    watched: KeyedTasks<ServedKind>,
 }
 
 pub(crate) async fn run(context: &Context) {
@@ -99,7 +99,7 @@ impl Loop<'_> {
         }
     }
 
-    async fn watch_classes(&self, served: Served) {
+    async fn watch_classes(&self, served: ServedKind) {
         let summarize = |class: DynamicObject| {
             (class.uid(), plan::stored_list(&class).clone(), is_paused(&class.metadata))
         };
@@ -231,8 +231,8 @@ impl Loop<'_> {
         &self,
         name: &ClassName,
         provider: &Provider,
-    ) -> Result<Option<(Served, DynamicObject)>, Error> {
-        let read = async |served: Served| {
+    ) -> Result<Option<(ServedKind, DynamicObject)>, Error> {
+        let read = async |served: ServedKind| {
             let class = served.api(&self.context.client).get_opt(&name.name).await;
             Ok(class
                 .map_err(|e| Error::api(format_args!("read {name}"), e))?
@@ -266,7 +266,12 @@ impl Loop<'_> {
     }
 
     /// Whether the list was stored. It is not if the class has gone, or its CRD has changed.
-    async fn write(&self, served: &Served, name: &ClassName, step: &Step) -> Result<bool, Error> {
+    async fn write(
+        &self,
+        served: &ServedKind,
+        name: &ClassName,
+        step: &Step,
+    ) -> Result<bool, Error> {
         let (api, params) = (served.api(&self.context.client), PatchParams::apply(MANAGER));
         // Server-side apply could bring a deleted class back.
         let patch = Patch::Merge(json!({ "status": { "nodeGroupConsumers": step.consumers } }));

@@ -10,7 +10,7 @@ use orlop_api::pxe::{InventoryEntry, PXE};
 use orlop_reconcile::{Child, MANAGED_BY, MANAGER, is_dns_label, is_dns_subdomain};
 use serde_json::{Value, json};
 
-use crate::machines::Served;
+use crate::machines::BootEntry;
 use crate::options::Options;
 use crate::{NAME, SCALER, Settings, render};
 
@@ -71,7 +71,7 @@ pub(crate) fn bodies(
     settings: &Settings,
     namespace: &str,
     options: &Options,
-    machines: &[&Served],
+    machines: &[&BootEntry],
 ) -> [Value; 4] {
     let pods = Pods { settings, options };
     [

@@ -11,7 +11,7 @@ use crate::options::Options;
 use crate::syntax::{self, CMDLINE_RULE, FILE_RULE, Mac};
 
 /// `<installGeneration>/<Node UID>`. An annotation, as a restore from backup often drops status.
-pub(crate) const LATCH: &str = "pxe.orlop.dev/installed";
+pub(crate) const INSTALLED_MARKER: &str = "pxe.orlop.dev/installed";
 /// The generation that an installer has finished writing to disk.
 const WRITTEN: &str = "pxe.orlop.dev/written";
 
@@ -26,7 +26,7 @@ pub(crate) struct Nodes {
 
 /// What the boot services give one machine.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Served {
+pub(crate) struct BootEntry {
     pub(crate) macs: Vec<Mac>,
     /// Only where we lease addresses.
     pub(crate) address: Option<Ipv4Addr>,
@@ -44,11 +44,11 @@ pub(crate) struct Boot {
 #[derive(Debug)]
 pub(crate) struct Machine<'a> {
     pub(crate) object: &'a IENode,
-    /// The latch as it should be stored.
-    pub(crate) latch: Option<String>,
+    /// The installed marker as it should be stored.
+    pub(crate) installed_marker: Option<String>,
     pub(crate) phase: Phase,
     pub(crate) message: String,
-    pub(crate) served: Option<Served>,
+    pub(crate) served: Option<BootEntry>,
 }
 
 /// Without `options`, only what needs none is checked and nobody is served.
@@ -93,15 +93,18 @@ fn judge_one<'a>(
     let node = nodes.present.get(&name);
     // `kubectl replace` drops annotations, and keeps status.
     let copy = object.status.as_ref().and_then(|status| status.installed.as_ref());
-    let mut latch = object.annotations().get(LATCH).or(copy).cloned();
+    let mut installed_marker = object.annotations().get(INSTALLED_MARKER).or(copy).cloned();
     if let Some(uid) = node.or(nodes.departed.get(&name))
-        && latch.as_deref().and_then(parse_latch).is_none_or(|(_, latched)| latched != uid)
+        && installed_marker
+            .as_deref()
+            .and_then(parse_marker)
+            .is_none_or(|(_, marked)| marked != uid)
     {
-        latch = Some(format!("{generation}/{uid}"));
+        installed_marker = Some(format!("{generation}/{uid}"));
     }
-    let asks_again = latch
-        .as_deref()
-        .map(|latch| parse_latch(latch).is_some_and(|(installed, _)| installed < generation));
+    let asks_again = installed_marker.as_deref().map(|installed_marker| {
+        parse_marker(installed_marker).is_some_and(|(installed, _)| installed < generation)
+    });
     let checked = check(&name, &object.spec, options);
     let written =
         object.annotations().get(WRITTEN).is_some_and(|text| text.trim().parse() == Ok(generation));
@@ -111,9 +114,9 @@ fn judge_one<'a>(
             (Phase::ReinstallWaiting, "It is reinstalled once you delete its Node.".into(), None)
         }
         (Some(_), ..) => (Phase::Installed, "Its Node has joined.".into(), None),
-        (None, Some(false), ..) if latch.as_deref().and_then(parse_latch).is_none() => {
+        (None, Some(false), ..) if installed_marker.as_deref().and_then(parse_marker).is_none() => {
             let message = format!(
-                "The annotation {LATCH} cannot be read. Set it to <installGeneration>/<Node UID>."
+                "The annotation {INSTALLED_MARKER} cannot be read. Set it to <installGeneration>/<Node UID>."
             );
             (Phase::NodeMissing, message, None)
         }
@@ -129,7 +132,7 @@ fn judge_one<'a>(
         (.., Ok(served), None) if written => {
             let served = served
                 .filter(|served| served.address.is_some())
-                .map(|served| Served { boot: None, ..served });
+                .map(|served| BootEntry { boot: None, ..served });
             (
                 Phase::Written,
                 "Its installer has finished, and its Node has yet to join.".into(),
@@ -141,11 +144,11 @@ fn judge_one<'a>(
         }
     };
     let served = served.filter(|_| !is_paused(&object.metadata));
-    Machine { object, latch, phase, message, served }
+    Machine { object, installed_marker, phase, message, served }
 }
 
-fn parse_latch(latch: &str) -> Option<(i64, &str)> {
-    let (generation, uid) = latch.split_once('/').filter(|(_, uid)| !uid.is_empty())?;
+fn parse_marker(installed_marker: &str) -> Option<(i64, &str)> {
+    let (generation, uid) = installed_marker.split_once('/').filter(|(_, uid)| !uid.is_empty())?;
     Some((generation.parse().ok()?, uid))
 }
 
@@ -154,7 +157,7 @@ pub(crate) fn check(
     name: &str,
     spec: &IENodeSpec,
     options: Option<&Options>,
-) -> Result<Option<Served>, Problem> {
+) -> Result<Option<BootEntry>, Problem> {
     let require = |holds: bool, field: &str, message: &str| {
         holds.then_some(()).ok_or_else(|| Problem::new(field, message))
     };
@@ -226,5 +229,5 @@ pub(crate) fn check(
         initrd: url("initrd", &given.initrd, &options.initrd)?,
         cmdline,
     };
-    Ok(Some(Served { macs, address: address.filter(|_| options.leases), boot: Some(boot) }))
+    Ok(Some(BootEntry { macs, address: address.filter(|_| options.leases), boot: Some(boot) }))
 }

@@ -17,7 +17,7 @@ pub(crate) type Children = BTreeMap<InventoryEntry, Option<DynamicObject>>;
 
 /// The registered machines.
 #[derive(Default)]
-pub(crate) struct Fleet {
+pub(crate) struct Machines {
     /// In the order of their names.
     pub(crate) machines: Vec<IENode>,
     pub(crate) undecodable: Vec<Warning>,
@@ -73,8 +73,11 @@ pub(crate) async fn children(
 }
 
 /// `cache` has the UID of each Node.
-pub(crate) async fn fleet(client: &Client, cache: Option<&Cache<String>>) -> Result<Fleet, Error> {
-    let mut fleet = Fleet::default();
+pub(crate) async fn fleet(
+    client: &Client,
+    cache: Option<&Cache<String>>,
+) -> Result<Machines, Error> {
+    let mut fleet = Machines::default();
     for decoded in list_all::<IENode>(client).await? {
         fleet.undecodable.extend(decoded.warning());
         fleet.machines.extend(decoded.0.ok());

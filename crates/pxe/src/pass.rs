@@ -11,8 +11,8 @@ use orlop_reconcile::{
     Verdict, Warning, is_paused,
 };
 
-use crate::machines::{self, LATCH, Machine};
-use crate::observe::{self, Children, Fleet};
+use crate::machines::{self, INSTALLED_MARKER, Machine};
+use crate::observe::{self, Children, Machines};
 use crate::options::BootOptions;
 use crate::plan::{self, Decision, Input};
 use crate::report::{conclude, explain_trouble, machine_warning, pxe_warning, record, report};
@@ -30,7 +30,7 @@ pub(crate) struct Driver<'a> {
 struct Seen {
     pxe: Option<PXE>,
     options: BootOptions,
-    fleet: Fleet,
+    fleet: Machines,
     children: Children,
     /// Whether all is there that the children are planned from.
     complete: bool,
@@ -80,9 +80,11 @@ impl Driver<'_> {
         let options =
             if let BootOptions::Enabled(options) = &seen.options { Some(options) } else { None };
         let mut machines = machines::judge(&seen.fleet.machines, &seen.fleet.nodes, options);
-        if let Some(obstacle) = plan::obstacle(seen.pxe.as_ref(), &seen.options) {
+        if let Some(why_nobody_is_served) =
+            plan::why_nobody_is_served(seen.pxe.as_ref(), &seen.options)
+        {
             let pending = machines.iter_mut().filter(|machine| machine.phase == Phase::Pending);
-            pending.for_each(|machine| machine.message = obstacle.clone());
+            pending.for_each(|machine| machine.message = why_nobody_is_served.clone());
         }
         machines
     }
@@ -109,7 +111,7 @@ impl Driver<'_> {
         Some((pxe, seen.complete.then(|| plan::decide(&input))))
     }
 
-    /// Takes from `departed` the Nodes that it has latched. `warnings` gets all that stand.
+    /// Takes from `departed` the Nodes that it has marked. `warnings` gets all that stand.
     pub(crate) async fn reconcile(
         &self,
         pass: &Pass,
@@ -126,16 +128,16 @@ impl Driver<'_> {
 
         // Latches come first, as only they outlast a Node.
         let is_new = |machine: &Machine<'_>| {
-            machine.latch.as_ref() != machine.object.annotations().get(LATCH)
+            machine.installed_marker.as_ref() != machine.object.annotations().get(INSTALLED_MARKER)
         };
-        let mut unlatched = Vec::new();
+        let mut unmarked = Vec::new();
         for machine in machines.iter().filter(|machine| is_new(machine)) {
             if let Err(error) = self.store(machine, pass).await {
-                unlatched.push(machine.object.name_any());
+                unmarked.push(machine.object.name_any());
                 errors.push(error);
             }
         }
-        departed.retain(|name, _| !read_all || unlatched.contains(name));
+        departed.retain(|name, _| !read_all || unmarked.contains(name));
 
         let mut standing = seen.warnings.clone();
         let mut trouble = None;
@@ -175,14 +177,14 @@ impl Driver<'_> {
     fn record_machine(&self, machine: &Machine<'_>) -> Option<(Scope<IENode>, Change)> {
         let mut scope = Scope::open(Api::all(self.client.clone()), machine.object.clone());
         let object = scope.object_mut();
-        if let Some(latch) = &machine.latch {
-            object.annotations_mut().insert(LATCH.into(), latch.clone());
+        if let Some(installed_marker) = &machine.installed_marker {
+            object.annotations_mut().insert(INSTALLED_MARKER.into(), installed_marker.clone());
         }
-        // A pause holds for all but the latch, which could not be made up for later.
+        // A pause holds for all but the installed marker, which could not be made up for later.
         if !is_paused(&machine.object.metadata) {
             let status = object.status.get_or_insert_default();
             (status.phase, status.message) = (Some(machine.phase), machine.message.clone());
-            status.installed.clone_from(&machine.latch);
+            status.installed.clone_from(&machine.installed_marker);
         }
         let change = Change::new(
             Action::Update,
@@ -208,7 +210,7 @@ impl Driver<'_> {
             return scope.close(Ok(())).await;
         };
         record(scope.object_mut(), decision);
-        if !decision.held && pxe.metadata.deletion_timestamp.is_some() {
+        if !decision.needs_finalizer && pxe.metadata.deletion_timestamp.is_some() {
             return scope.close(Ok(())).await;
         }
         // What is not on record is not created. All else goes on, so that a machine is always withdrawn.

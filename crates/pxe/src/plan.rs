@@ -12,7 +12,7 @@ use orlop_reconcile::{
 };
 
 use crate::children::DNSMASQ;
-use crate::machines::Served;
+use crate::machines::BootEntry;
 use crate::observe::Children;
 use crate::options::{BootOptions, CONFIG_MAP};
 use crate::{SCALER, Settings, children};
@@ -27,7 +27,7 @@ pub(crate) struct Input<'a> {
     pub(crate) namespace: &'a str,
     pub(crate) pxe: &'a PXE,
     pub(crate) options: &'a BootOptions,
-    pub(crate) served: &'a [&'a Served],
+    pub(crate) served: &'a [&'a BootEntry],
     pub(crate) children: &'a Children,
     pub(crate) now: Timestamp,
 }
@@ -41,7 +41,7 @@ pub(crate) struct Decision {
     /// `None` leaves the condition as it is.
     pub(crate) serving: Option<Truth>,
     /// Whether the PXE should have our finalizer.
-    pub(crate) held: bool,
+    pub(crate) needs_finalizer: bool,
     /// It is suspended with its services up.
     pub(crate) frozen: bool,
     /// When to look again, if no watch will say.
@@ -53,7 +53,7 @@ pub(crate) fn is_leaving(pxe: &PXE) -> bool {
 }
 
 /// Why nobody is served, whoever is waiting.
-pub(crate) fn obstacle(pxe: Option<&PXE>, options: &BootOptions) -> Option<String> {
+pub(crate) fn why_nobody_is_served(pxe: Option<&PXE>, options: &BootOptions) -> Option<String> {
     let why = match (pxe, options) {
         (None, _) => format!("There is no PXE named {SCALER}. Create it."),
         (Some(pxe), _) if is_paused(&pxe.metadata) || pxe.spec.suspend && !is_leaving(pxe) => {
@@ -84,15 +84,15 @@ pub(crate) fn decide(input: &Input<'_>) -> Decision {
         inventory: children.keys().filter(|entry| owned(entry).is_some()).cloned().collect(),
         verdict: Verdict::ready("Idle", "No machine awaits installation."),
         serving: Some(Truth::False),
-        held: true,
+        needs_finalizer: true,
         frozen: false,
         again: None,
     };
     let mut bodies = None;
     match options {
         _ if deleting => {
-            decision.held = !decision.inventory.is_empty();
-            decision.verdict = match decision.held {
+            decision.needs_finalizer = !decision.inventory.is_empty();
+            decision.verdict = match decision.needs_finalizer {
                 true => Verdict::waiting("Deleting", "The boot services are being removed."),
                 false => Verdict::ready(
                     "Stopped",
@@ -149,10 +149,10 @@ pub(crate) fn decide(input: &Input<'_>) -> Decision {
             .and_then(|bodies| bodies.get(index))
             .filter(|_| !(options_are_stuck && entry.name == DNSMASQ));
         if let Some(verdict) =
-            live.as_ref().and_then(|live| obstruction(pxe, entry, live, body.is_some()))
+            live.as_ref().and_then(|live| why_child_is_blocked(pxe, entry, live, body.is_some()))
         {
             options_are_stuck |= index == 0;
-            if decision.held {
+            if decision.needs_finalizer {
                 decision.verdict = verdict;
             }
             continue;
@@ -192,7 +192,7 @@ fn is_out_of_reach(children: &Children) -> impl Fn(&&InventoryEntry) -> bool {
 }
 
 /// Why what is in a child's place cannot be changed, if that matters.
-fn obstruction(
+fn why_child_is_blocked(
     pxe: &PXE,
     entry: &InventoryEntry,
     live: &DynamicObject,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::machines::{Boot, Served};
+use crate::machines::{Boot, BootEntry};
 use crate::options::Options;
 
 /// Each client architecture, with its tag and its iPXE binary.
@@ -16,7 +16,7 @@ const ARCHITECTURES: [(u8, &str, &str); 4] = [
 ];
 
 /// The `spec.options` of a DnsmasqOptions. There is no pool, and a MAC that is not listed gets silence.
-pub(crate) fn dnsmasq_options(options: &Options, machines: &[&Served]) -> Vec<Value> {
+pub(crate) fn dnsmasq_options(options: &Options, machines: &[&BootEntry]) -> Vec<Value> {
     let mut lines = Vec::new();
     let mut add = |key: &str, values: String| {
         lines.push(json!({ "key": key, "values": values.split(',').collect::<Vec<_>>() }))
@@ -78,7 +78,7 @@ pub(crate) fn dnsmasq_options(options: &Options, machines: &[&Served]) -> Vec<Va
 }
 
 /// By file name. They exit with 1, as on 0 some firmware opens its menu instead of trying the disk.
-pub(crate) fn scripts(machines: &[&Served]) -> BTreeMap<String, String> {
+pub(crate) fn scripts(machines: &[&BootEntry]) -> BTreeMap<String, String> {
     let first = "#!ipxe\nchain mac-${netX/mac:hexhyp}.ipxe || exit 1\nexit 1\n";
     let mut scripts = BTreeMap::from([("boot.ipxe".into(), first.into())]);
     for machine in machines {

@@ -27,7 +27,7 @@ pub(crate) fn explain_trouble(machines: &mut [Machine<'_>], verdict: Option<&Ver
 pub(crate) fn record(pxe: &mut PXE, decision: &Decision) {
     let deleting = pxe.metadata.deletion_timestamp.is_some();
     let has_finalizer = pxe.finalizers().iter().any(|finalizer| finalizer == FINALIZER);
-    if !decision.held {
+    if !decision.needs_finalizer {
         pxe.metadata
             .finalizers
             .iter_mut()
@@ -36,7 +36,7 @@ pub(crate) fn record(pxe: &mut PXE, decision: &Decision) {
         pxe.finalizers_mut().push(FINALIZER.into());
     }
     // Without its finalizer it is gone, and there is no status to write.
-    if decision.held || !deleting {
+    if decision.needs_finalizer || !deleting {
         pxe.status.get_or_insert_default().inventory = decision.inventory.iter().cloned().collect();
     }
 }

@@ -16,7 +16,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use crate::ads::{self, Hub, Metrics, Tls};
-use crate::nodes::{self, KnownRevision, Nodes, Source};
+use crate::revisions::{self, KnownRevision, Nodes, Source};
 use crate::{NAME, TlsError};
 
 /// How long one node that cannot be served may keep the server from all the others.
@@ -88,7 +88,7 @@ impl Controller for DiscoveryServer {
             |config: Decoded<EnvoyConfig>| {
                 let meta = config.meta();
                 (
-                    nodes::node_of(&config).to_owned(),
+                    revisions::node_of(&config).to_owned(),
                     (config.uid(), meta.generation, is_paused(meta), config.0.is_ok()),
                 )
             },
@@ -158,9 +158,9 @@ impl Controller for DiscoveryServer {
             }
             outcome
         };
-        let news = async {
+        let changed_nodes = async {
             loop {
-                self.hub.news().await.into_iter().for_each(|node| queue.trigger(node));
+                self.hub.changed_nodes().await.into_iter().for_each(|node| queue.trigger(node));
             }
         };
         let patience = async {
@@ -169,7 +169,7 @@ impl Controller for DiscoveryServer {
             lock(unserved).1 = None;
         };
         let serving = async {
-            tokio::join!(ads::serve(&self.listener, &self.tls, &self.hub), news, patience)
+            tokio::join!(ads::serve(&self.listener, &self.tls, &self.hub), changed_nodes, patience)
         };
         tokio::join!(
             configs.run(on_config),

@@ -20,7 +20,7 @@ mod config;
 mod controller;
 mod decoder;
 mod generated;
-mod nodes;
+mod revisions;
 mod snapshot;
 
 pub use ads::TlsError;

@@ -122,7 +122,7 @@ impl<'a> Planner<'a> {
         let users_own = !self.model.balancer().name.is_empty() && !has_owner;
         let elsewhere = vpc.seen && found.vpc != vpc.at.id;
         if elsewhere || !(self.is_ours(&found.id) || users_own && vpc.seen) {
-            let field = self.model.flavour.path("controlPlaneLoadBalancer.name");
+            let field = self.model.family.path("controlPlaneLoadBalancer.name");
             let fix = if self.model.is_legacy() {
                 "Rename the cluster".into()
             } else {

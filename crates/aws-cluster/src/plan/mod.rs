@@ -27,7 +27,7 @@ use planner::Planner;
 pub(crate) use step::Step;
 
 use crate::model::Model;
-use crate::observe::Seen;
+use crate::observe::AwsState;
 use crate::record::Record;
 
 /// All that a plan is made from.
@@ -35,7 +35,7 @@ use crate::record::Record;
 pub(crate) struct Input<'a> {
     pub(crate) model: &'a Model,
     pub(crate) record: &'a Record,
-    pub(crate) seen: &'a Seen,
+    pub(crate) seen: &'a AwsState,
     pub(crate) now: Timestamp,
     pub(crate) visibility_delay: Duration,
 }
@@ -65,13 +65,13 @@ impl Part {
 }
 
 #[derive(Debug)]
-pub(crate) struct Decision {
+pub(crate) struct NetworkPlan {
     pub(crate) steps: Vec<Step>,
     /// To be stored before any step.
     pub(crate) record: Record,
     pub(crate) findings: Findings,
     /// The parts that are not ready.
-    pub(crate) unready: Unready,
+    pub(crate) unready: PartVerdicts,
     /// Reasons and notes.
     pub(crate) warnings: Vec<(&'static str, String)>,
 }
@@ -91,9 +91,9 @@ pub(crate) struct Findings {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Unready(BTreeMap<Part, Verdict>);
+pub(crate) struct PartVerdicts(BTreeMap<Part, Verdict>);
 
-impl Unready {
+impl PartVerdicts {
     /// Keeps a part's first verdict, unless a later one is worse.
     pub(crate) fn note(&mut self, part: Part, verdict: Verdict) {
         let known = self.0.entry(part).or_insert_with(|| verdict.clone());
@@ -125,7 +125,7 @@ fn severity(verdict: &Verdict) -> u8 {
 }
 
 /// The plan for a cluster that should exist, or why nothing at all may be written.
-pub(crate) fn build(input: Input<'_>) -> Result<Decision, Verdict> {
+pub(crate) fn build(input: Input<'_>) -> Result<NetworkPlan, Verdict> {
     let mut planner = Planner::new(input);
     planner.check_fixed_fields()?;
     planner.ownership.check_namesakes(&input.seen.resources, input.record.endpoint.is_some())?;
@@ -141,7 +141,7 @@ pub(crate) fn build(input: Input<'_>) -> Result<Decision, Verdict> {
 }
 
 /// The plan for a cluster that should be gone. It is once nothing is unready.
-pub(crate) fn tear_down(input: Input<'_>) -> Result<Decision, Verdict> {
+pub(crate) fn tear_down(input: Input<'_>) -> Result<NetworkPlan, Verdict> {
     let mut planner = Planner::new(input);
     planner.tear_down()?;
     Ok(planner.decision)

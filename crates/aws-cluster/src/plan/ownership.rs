@@ -24,7 +24,7 @@ impl Ownership {
             owner: format!("{}/{}", model.namespace, record.token),
             vpc: model::or(&record.vpc, &network.vpc.id).into(),
             cluster_tag: names::cluster_tag(&model.cluster),
-            vpc_field: model.flavour.path("network.vpc.id"),
+            vpc_field: model.family.path("network.vpc.id"),
             overrides: network.security_group_overrides.values().cloned().collect(),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orlop_cloud::network::{Head, Kind, Pairs, Resources, Write};
 use orlop_reconcile::{Problem, Verdict, short_hash};
 
-use super::{Decision, Findings, Input, Ownership, Part, Step, Unready};
+use super::{Findings, Input, NetworkPlan, Ownership, Part, PartVerdicts, Step};
 use crate::model::Model;
 use crate::names::{self, OWNED, OWNER_TAG, ROLE_TAG, SLOT_TAG};
 use crate::record::Intent;
@@ -56,7 +56,7 @@ pub(super) struct Planner<'a> {
     pub(super) ownership: Ownership,
     /// The part that steps and verdicts now belong to.
     pub(super) part: Part,
-    pub(super) decision: Decision,
+    pub(super) decision: NetworkPlan,
     /// The IDs of those of ours that fill a slot.
     used: BTreeSet<String>,
 }
@@ -65,11 +65,11 @@ impl<'a> Planner<'a> {
     pub(super) fn new(input: Input<'a>) -> Self {
         let (model, all) = (input.model, &input.seen.resources);
         let ownership = Ownership::new(model, input.record);
-        let decision = Decision {
+        let decision = NetworkPlan {
             steps: Vec::new(),
             record: input.record.clone(),
             findings: Findings { vpc: model.spec.network.vpc.clone(), ..Findings::default() },
-            unready: Unready::default(),
+            unready: PartVerdicts::default(),
             warnings: Vec::new(),
         };
         let (ours, used) = (ownership.ours(all), BTreeSet::new());
@@ -97,7 +97,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn invalid(&self, field: &str, message: impl Into<String>) -> Verdict {
-        super::invalid([Problem::new(self.model.flavour.path(field), message)])
+        super::invalid([Problem::new(self.model.family.path(field), message)])
     }
 
     /// A slot with the tags that everything has. `name` is empty for a resource with no `Name`.
@@ -226,8 +226,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub(super) fn finish_building(mut self) -> Decision {
-        let Decision { record, findings, unready, warnings, .. } = &mut self.decision;
+    pub(super) fn finish_building(mut self) -> NetworkPlan {
+        let NetworkPlan { record, findings, unready, warnings, .. } = &mut self.decision;
         let subnets =
             findings.subnets.iter().map(|s| (super::subnets::key(&s.cidr_block), &s.tags));
         let wanted = subnets.chain([(String::new(), &self.model.spec.additional_tags)]);

@@ -23,7 +23,7 @@ impl Planner<'_> {
             if was.is_empty() || is.is_empty() || was == is {
                 return Ok(());
             }
-            let field = model.flavour.path(field);
+            let field = model.family.path(field);
             Err(Verdict::stalled(
                 "FixedFieldChanged",
                 format!("{field} is fixed once used. Set it back to {was}."),
@@ -65,7 +65,7 @@ impl Planner<'_> {
                 "The VPC {recorded} does not exist in {}, and is not re-created. Check {}, or delete \
                  this object and create it again.",
                 self.model.spec.region,
-                self.model.flavour.path("network.vpc.id"),
+                self.model.family.path("network.vpc.id"),
             );
             return Err(Verdict::stalled("VpcNotFound", message));
         }

@@ -16,7 +16,7 @@ use orlop_testkit::clouds::StrictAws;
 use orlop_testkit::condition;
 use serde_json::{Value, json};
 
-use crate::front::{FrontEnd, Object};
+use crate::kinds::{ClusterKind, Object};
 use crate::pass::Driver;
 use crate::{Clients, Mode, Settings};
 
@@ -147,7 +147,7 @@ impl Rig {
         plan
     }
 
-    fn decoded<F: FrontEnd>(&self) -> Object<F> {
+    fn decoded<F: ClusterKind>(&self) -> Object<F> {
         serde_json::from_value(self.object()).unwrap()
     }
 

@@ -42,7 +42,7 @@ pub(super) enum IssueError {
 
 /// What to issue.
 #[derive(Clone, Debug)]
-pub(super) struct Order {
+pub(super) struct CertificateRequest {
     pub(super) spec: DiscoveryServiceCertificateSpec,
     pub(super) issuer: Option<Pair>,
     /// What the Secret holds now.
@@ -59,7 +59,7 @@ pub(super) fn hosts(spec: &DiscoveryServiceCertificateSpec) -> BTreeSet<String> 
         .collect()
 }
 
-impl Order {
+impl CertificateRequest {
     pub(super) fn issue(&self, now: i64) -> Result<Pair, IssueError> {
         let spec = &self.spec;
         let (is_ca, server) = (spec.is_ca == Some(true), spec.server == Some(true));

@@ -12,7 +12,7 @@ use orlop_reconcile::{
     is_paused,
 };
 
-use super::issue::{Order, Pair, hosts};
+use super::issue::{CertificateRequest, Pair, hosts};
 use super::secret::{SecretStep, TRUST, fingerprint, pair, value};
 use super::x509::{Certificate, key_from_pem, without_keys};
 use super::{Seen, issuer_name, secret_name};
@@ -141,9 +141,10 @@ fn keep_valid(
         !is_paused(&own.metadata) && trust.as_ref().is_some_and(|t| t != value(own, TRUST))
     });
     let (reason, order) = match fault.or(due.then_some("a fifth of its lifetime is left")) {
-        Some(why) if !frozen => {
-            (why, Some(Order { spec: object.spec.clone(), issuer, previous: held.clone() }))
-        }
+        Some(why) if !frozen => (
+            why,
+            Some(CertificateRequest { spec: object.spec.clone(), issuer, previous: held.clone() }),
+        ),
         None if stale_trust => ("ca.crt is not the issuer's certificate", None),
         _ => return,
     };

@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use orlop_reconcile::{Change, Error, MANAGER, create_params, short_hash};
 use serde_json::json;
 
-use super::issue::{Order, Pair};
+use super::issue::{CertificateRequest, Pair};
 
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
@@ -36,7 +36,7 @@ pub(crate) struct SecretStep {
     /// With a resource version if the Secret exists.
     pub(super) metadata: ObjectMeta,
     /// `None` to leave the certificate as it is.
-    pub(super) order: Option<Order>,
+    pub(super) order: Option<CertificateRequest>,
     pub(super) trust: Option<Vec<u8>>,
 }
 

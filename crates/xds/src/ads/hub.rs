@@ -8,16 +8,16 @@ use orlop_reconcile::lock;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::session::{Counts, Session, Standing};
+use super::session::{AckState, Counts, Session};
 use crate::snapshot::Snapshot;
 
 /// What one live stream says.
 #[derive(Clone, Debug)]
-pub(crate) struct Client {
+pub(crate) struct StreamReport {
     pub(crate) pod: String,
-    /// The UID of the revision that its standings are about.
+    /// The UID of the revision that its answers are about.
     pub(crate) revision: Option<String>,
-    pub(crate) standings: BTreeMap<Type, Standing>,
+    pub(crate) ack_states: BTreeMap<Type, AckState>,
     /// Since when something has been pending.
     pub(crate) pending_since: Option<Instant>,
     pub(super) counts: BTreeMap<Type, Counts>,
@@ -26,7 +26,7 @@ pub(crate) struct Client {
 #[derive(Default)]
 struct Node {
     snapshot: watch::Sender<Option<Arc<Snapshot>>>,
-    clients: BTreeMap<u64, Client>,
+    clients: BTreeMap<u64, StreamReport>,
 }
 
 #[derive(Default)]
@@ -34,13 +34,13 @@ struct State {
     nodes: BTreeMap<String, Node>,
     streams: u64,
     /// The nodes whose clients have news for the controller.
-    news: BTreeSet<String>,
+    changed_nodes: BTreeSet<String>,
 }
 
 #[derive(Default)]
 pub(crate) struct Hub {
     state: Mutex<State>,
-    has_news: Notify,
+    has_changed_nodes: Notify,
 }
 
 impl Hub {
@@ -63,7 +63,7 @@ impl Hub {
         state.forget_if_unused(node);
     }
 
-    pub(crate) fn clients(&self, node: &str) -> Vec<Client> {
+    pub(crate) fn clients(&self, node: &str) -> Vec<StreamReport> {
         lock(&self.state)
             .nodes
             .get(node)
@@ -71,7 +71,7 @@ impl Hub {
             .unwrap_or_default()
     }
 
-    pub(super) fn all_clients(&self) -> Vec<(String, Client)> {
+    pub(super) fn all_clients(&self) -> Vec<(String, StreamReport)> {
         let state = lock(&self.state);
         state
             .nodes
@@ -81,19 +81,19 @@ impl Hub {
     }
 
     /// Waits for nodes whose clients have caught up, given up or left.
-    pub(crate) async fn news(&self) -> BTreeSet<String> {
-        self.has_news.notified().await;
-        std::mem::take(&mut lock(&self.state).news)
+    pub(crate) async fn changed_nodes(&self) -> BTreeSet<String> {
+        self.has_changed_nodes.notified().await;
+        std::mem::take(&mut lock(&self.state).changed_nodes)
     }
 
     pub(super) fn join(self: &Arc<Self>, node: String, pod: String) -> Member {
         let mut state = lock(&self.state);
         state.streams += 1;
         let stream = state.streams;
-        let client = Client {
+        let client = StreamReport {
             pod,
             revision: None,
-            standings: BTreeMap::new(),
+            ack_states: BTreeMap::new(),
             pending_since: None,
             counts: BTreeMap::new(),
         };
@@ -105,8 +105,8 @@ impl Hub {
     }
 
     fn announce(&self, state: &mut State, node: &str) {
-        state.news.insert(node.into());
-        self.has_news.notify_one();
+        state.changed_nodes.insert(node.into());
+        self.has_changed_nodes.notify_one();
     }
 }
 
@@ -132,9 +132,10 @@ pub(super) struct Member {
 
 impl Member {
     pub(super) fn report(&self, session: &Session) {
-        let (standings, counts) = (session.standings(), session.counts());
-        let pending = standings.values().any(|standing| *standing == Standing::Pending);
-        let rejects = standings.values().any(|standing| matches!(standing, Standing::Rejected(_)));
+        let (ack_states, counts) = (session.ack_states(), session.counts());
+        let pending = ack_states.values().any(|ack_state| *ack_state == AckState::Pending);
+        let rejects =
+            ack_states.values().any(|ack_state| matches!(ack_state, AckState::Rejected(_)));
         let mut state = lock(&self.hub.state);
         let Some(client) =
             state.nodes.get_mut(&self.node).and_then(|node| node.clients.get_mut(&self.stream))
@@ -142,10 +143,10 @@ impl Member {
             return;
         };
         let changed =
-            client.standings != standings || client.revision.as_ref() != session.revision();
+            client.ack_states != ack_states || client.revision.as_ref() != session.revision();
         client.pending_since = pending.then(|| client.pending_since.unwrap_or_else(Instant::now));
-        (client.revision, client.standings, client.counts) =
-            (session.revision().cloned(), standings, counts);
+        (client.revision, client.ack_states, client.counts) =
+            (session.revision().cloned(), ack_states, counts);
         if changed && (rejects || !pending) {
             self.hub.announce(&mut state, &self.node);
         }

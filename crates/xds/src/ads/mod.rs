@@ -9,9 +9,9 @@ mod session;
 mod tests;
 mod tls;
 
-pub(crate) use hub::{Client, Hub};
+pub(crate) use hub::{Hub, StreamReport};
 pub(crate) use metrics::Metrics;
 pub(crate) use server::serve;
-pub(crate) use session::Standing;
+pub(crate) use session::AckState;
 pub(crate) use tls::Tls;
 pub use tls::TlsError;

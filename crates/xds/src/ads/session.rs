@@ -22,7 +22,7 @@ const USE_CLUSTERS: [Type; 4] =
 
 /// What a client makes of the current version of one type.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum AckState {
     Accepted,
     Pending,
     /// It has rejected it as often as we offer it. This is its message.
@@ -195,19 +195,19 @@ impl Session {
         self.snapshot.as_ref().map(|snapshot| &snapshot.revision)
     }
 
-    pub(super) fn standings(&self) -> BTreeMap<Type, Standing> {
-        let standing = |type_, subscription: &Subscription| {
+    pub(super) fn ack_states(&self) -> BTreeMap<Type, AckState> {
+        let ack_state = |type_, subscription: &Subscription| {
             let current = self.wanted(type_).is_some_and(|set| subscription.was_sent(&set));
             match subscription.sent.as_ref().and_then(|sent| sent.answer.as_ref()) {
-                Some(Ok(())) if current => Standing::Accepted,
+                Some(Ok(())) if current => AckState::Accepted,
                 Some(Err(message)) if current && subscription.rejections >= REJECTIONS => {
-                    Standing::Rejected(message.clone())
+                    AckState::Rejected(message.clone())
                 }
-                _ => Standing::Pending,
+                _ => AckState::Pending,
             }
         };
         let active = self.subscriptions.iter().filter(|(_, subscription)| subscription.is_active());
-        active.map(|(type_, subscription)| (*type_, standing(*type_, subscription))).collect()
+        active.map(|(type_, subscription)| (*type_, ack_state(*type_, subscription))).collect()
     }
 
     pub(super) fn counts(&self) -> BTreeMap<Type, Counts> {

@@ -10,7 +10,7 @@ use orlop_api::marin3r::ResourceType::{self as Type, Cluster, Endpoint, Listener
 use prost::Message;
 use tokio::time::Instant;
 
-use super::session::{Session, Standing};
+use super::session::{AckState, Session};
 use crate::snapshot::{Encoded, Snapshot, list_name, type_of, type_url};
 
 struct Script {
@@ -141,8 +141,8 @@ fn a_rejected_version_is_offered_five_times_and_its_rollback_is_sent() {
     script.offer("second", &[(Listener, "l-bad")]);
     for _ in 0..5 {
         assert_eq!(
-            (script.drain().as_str(), &script.session.standings()[&Listener]),
-            ("listeners[l-bad]", &Standing::Pending)
+            (script.drain().as_str(), &script.session.ack_states()[&Listener]),
+            ("listeners[l-bad]", &AckState::Pending)
         );
         script.answer(Listener, Some("no"));
         assert_eq!(script.drain(), "");
@@ -150,13 +150,13 @@ fn a_rejected_version_is_offered_five_times_and_its_rollback_is_sent() {
             script.session.next_time(script.now).unwrap_or(script.now + Duration::from_secs(3600));
     }
     assert_eq!(
-        (script.drain().as_str(), &script.session.standings()[&Listener]),
-        ("", &Standing::Rejected("no".into()))
+        (script.drain().as_str(), &script.session.ack_states()[&Listener]),
+        ("", &AckState::Rejected("no".into()))
     );
 
     // The next revision has a fresh chance, even with the same listener.
     script.offer("third", &[(Listener, "l-bad"), (Route, "r")]);
-    assert_eq!(script.session.standings()[&Listener], Standing::Pending);
+    assert_eq!(script.session.ack_states()[&Listener], AckState::Pending);
     assert_eq!(script.drain(), "listeners[l-bad] routes[r]");
     script.offer("first", &[(Listener, "l-good"), (Route, "r")]);
     assert_eq!(script.drain(), "listeners[l-good]");

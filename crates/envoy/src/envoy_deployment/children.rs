@@ -9,7 +9,7 @@ use orlop_reconcile::Child;
 use serde_json::json;
 
 use super::{certificate_name, workload_name};
-use crate::discovery::Names;
+use crate::discovery_service::Names;
 use crate::{Settings, certificate, pods, validate};
 
 pub(super) struct Fleet<'a> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::children::Fleet;
 use crate::Settings;
 use crate::decision::Reconciled;
-use crate::discovery::Names;
+use crate::discovery_service::Names;
 
 fn fleet(name: &str, mut spec: Value) -> EnvoyDeployment {
     (spec["envoyConfigRef"], spec["discoveryServiceRef"]) = (json!("ec"), json!("ds"));

@@ -7,7 +7,7 @@ use orlop_api::marin3r::{
 };
 use orlop_reconcile::{Truth, controller_reference, find_condition};
 
-use crate::ads::{Client, Standing};
+use crate::ads::{AckState, StreamReport};
 use crate::config::Resources;
 use crate::snapshot::{Snapshot, list_name};
 
@@ -111,19 +111,19 @@ pub(super) fn take_surplus(
 /// Envoy's message, if for some type every client that follows it has given up on it.
 ///
 /// Secrets and generated endpoints are not the revision's, and can be mended without a new one.
-pub(super) fn rejection(clients: &[Client], served: &Snapshot) -> Option<String> {
+pub(super) fn rejection(clients: &[StreamReport], served: &Snapshot) -> Option<String> {
     // A bad secret also gets the listeners and clusters that use it rejected.
     let bad_secret = clients
         .iter()
-        .any(|client| matches!(client.standings.get(&Type::Secret), Some(Standing::Rejected(_))));
+        .any(|client| matches!(client.ack_states.get(&Type::Secret), Some(AckState::Rejected(_))));
     let mut own = served.sets.iter().filter(|(type_, set)| match type_ {
         Type::Secret => false,
         Type::Listener | Type::Cluster => !bad_secret,
         _ => set.resources.values().any(|resource| !resource.generated),
     });
     own.find_map(|(type_, _)| {
-        let messages = clients.iter().filter_map(|client| match client.standings.get(type_)? {
-            Standing::Rejected(message) if client.revision.as_ref() == Some(&served.revision) => {
+        let messages = clients.iter().filter_map(|client| match client.ack_states.get(type_)? {
+            AckState::Rejected(message) if client.revision.as_ref() == Some(&served.revision) => {
                 Some(Some(message))
             }
             _ => Some(None),

@@ -9,7 +9,7 @@ use super::children::Fleet;
 use super::{Seen, certificate_name, workload_name};
 use crate::Settings;
 use crate::decision::Decision;
-use crate::discovery::Names;
+use crate::discovery_service::Names;
 use crate::pods::{self, HELPER_IMAGE};
 
 pub(super) fn decide(

@@ -14,7 +14,7 @@ use orlop_api::marin3r::{
 use orlop_reconcile::{Conditions, Progress, Truth, find_condition};
 
 use super::history::{self, ACCEPTED, PUBLISHED, TAINTED};
-use crate::ads::{Client, Standing};
+use crate::ads::{AckState, StreamReport};
 use crate::snapshot::{Snapshot, list_name};
 
 /// How long a client may take over a change before it counts as lagging.
@@ -63,7 +63,7 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn of(clients: &[Client], served: Option<&Snapshot>) -> Self {
+    pub(super) fn of(clients: &[StreamReport], served: Option<&Snapshot>) -> Self {
         let mut summary = Self::default();
         let Some(served) = served else { return summary };
         for client in clients {
@@ -71,18 +71,18 @@ impl Clients {
             let current = client.revision.as_ref() == Some(&served.revision);
             summary.pending |= !current || client.pending_since.is_some();
             summary.accepted |= current
-                && client.standings.contains_key(&Type::Listener)
-                && client.standings.values().all(|standing| *standing == Standing::Accepted);
+                && client.ack_states.contains_key(&Type::Listener)
+                && client.ack_states.values().all(|ack_state| *ack_state == AckState::Accepted);
             if client.pending_since.is_some_and(|since| since.elapsed() >= LAG) {
                 summary.lagging.insert(format!("{pod} has not taken in the last change."));
             }
-            for (type_, standing) in client.standings.iter().filter(|_| current) {
-                summary.rejecting.extend(match standing {
+            for (type_, ack_state) in client.ack_states.iter().filter(|_| current) {
+                summary.rejecting.extend(match ack_state {
                     // Envoy's message may quote what it rejects.
-                    Standing::Rejected(_) if *type_ == Type::Secret => {
+                    AckState::Rejected(_) if *type_ == Type::Secret => {
                         Some(format!("{pod} rejects the secrets; see its log."))
                     }
-                    Standing::Rejected(message) => {
+                    AckState::Rejected(message) => {
                         Some(format!("{pod} rejects the {}: {}", list_name(*type_), message.trim()))
                     }
                     _ => None,

@@ -14,13 +14,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::model::Flavour;
+use crate::model::ApiFamily;
 use crate::plan::Findings;
 
-pub(crate) trait FrontEnd:
+pub(crate) trait ClusterKind:
     Resource<DynamicType = ()> + Clone + Send + Sync + 'static
 {
-    const FLAVOUR: Flavour;
+    const FAMILY: ApiFamily;
     const FINALIZER: &str;
     /// The path from the spec to the VPC and the subnets.
     const NETWORK: &[&str];
@@ -33,8 +33,8 @@ pub(crate) trait FrontEnd:
     fn publish(object: &mut Object<Self>, findings: &Findings, ready: bool);
 }
 
-impl FrontEnd for AWSCluster {
-    const FLAVOUR: Flavour = Flavour::Current;
+impl ClusterKind for AWSCluster {
+    const FAMILY: ApiFamily = ApiFamily::Current;
     const FINALIZER: &str = "awscluster.infrastructure.cluster.x-k8s.io";
     const NETWORK: &[&str] = &["network"];
     const NETWORK_STATUS: &[&str] = &["networkStatus"];
@@ -59,8 +59,8 @@ impl FrontEnd for AWSCluster {
     }
 }
 
-impl FrontEnd for Cluster {
-    const FLAVOUR: Flavour = Flavour::Legacy;
+impl ClusterKind for Cluster {
+    const FAMILY: ApiFamily = ApiFamily::Legacy;
     const FINALIZER: &str = "cluster.cluster.k8s.io";
     const NETWORK: &[&str] = &["providerSpec", "value", "networkSpec"];
     const NETWORK_STATUS: &[&str] = &["providerStatus", "network"];
@@ -157,7 +157,7 @@ impl<F> fmt::Debug for Object<F> {
     }
 }
 
-impl<F: FrontEnd> Resource for Object<F> {
+impl<F: ClusterKind> Resource for Object<F> {
     type DynamicType = ();
     type Scope = NamespaceResourceScope;
 
