@@ -9,6 +9,7 @@ pub struct Error {
     messages: Vec<String>,
     unshown: usize,
     retry: Retry,
+    already_exists: bool,
     source: Option<Box<dyn StdError + Send + Sync>>,
 }
 
@@ -48,6 +49,7 @@ impl Error {
             messages: vec![message.into()],
             unshown: 0,
             retry: Retry::default(),
+            already_exists: false,
             source: None,
         }
     }
@@ -80,6 +82,7 @@ impl Error {
             _ => (ErrorKind::Other, error.to_string()),
         };
         Self {
+            already_exists: matches!(&error, kube::Error::Api(status) if status.is_already_exists()),
             source: Some(Box::new(error)),
             ..Self::new(kind, format!("cannot {action}: {cause}"))
         }
@@ -124,6 +127,7 @@ impl Error {
         if other.kind != self.kind {
             self.kind = ErrorKind::Other;
         }
+        self.already_exists |= other.already_exists;
         self.retry.hold_off = self.retry.hold_off.max(other.retry.hold_off);
         self.retry.within = self.retry.within.into_iter().chain(other.retry.within).min();
         for message in other.messages {
@@ -140,6 +144,16 @@ impl Error {
     /// Its class.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether it is the conflict of a create whose name is taken, which reading again may not cure.
+    pub fn is_already_exists(&self) -> bool {
+        self.already_exists
+    }
+
+    /// Whether it is no fault: the next pass will plan from newer objects, or there is none to come.
+    pub(crate) fn is_routine(&self) -> bool {
+        matches!(self.kind, ErrorKind::Conflict | ErrorKind::Stopped) && !self.already_exists
     }
 
     pub(crate) fn retry(&self) -> Retry {

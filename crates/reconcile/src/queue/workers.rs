@@ -138,9 +138,8 @@ impl<K: Clone + Display + Ord> Queue<K> {
             return;
         };
         metrics.retries.inc();
-        // These are no faults of the pass, and a missing CRD is reported by its watch.
-        if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::MissingCrd | ErrorKind::Stopped)
-        {
+        // A missing CRD is reported by its watch.
+        if error.is_routine() || error.kind() == ErrorKind::MissingCrd {
             tracing::debug!(controller = self.name, %key, "{error}");
             metrics.requeued.inc();
             return;
