@@ -210,8 +210,11 @@ impl Child {
             manifest["spec"][field] =
                 live.map_or(initial, |live| &live.data["spec"][field]).clone();
         }
+        // No object has version 1, and an apply that creates does not look at it. Without it, a
+        // stranger's object that has just appeared would become ours if no field differed.
+        let version = live.map_or(Some("1".into()), ResourceExt::resource_version);
+        manifest["metadata"]["resourceVersion"] = json!(version);
         if let Some(live) = live {
-            manifest["metadata"]["resourceVersion"] = json!(live.resource_version());
             // With this, an apply cannot bring a deleted object back.
             manifest["metadata"]["uid"] = json!(live.uid());
         }

@@ -36,13 +36,9 @@ impl ChildStep {
         &self.change
     }
 
-    /// For a child that was presumed absent and not read: its creation is a conflict if it exists.
-    pub fn unless_present(&mut self) {
-        if let Write::Create(manifest) = &mut self.write {
-            // No object has this version, and an apply that creates does not look at it.
-            manifest["metadata"]["resourceVersion"] = json!("1");
-        }
-    }
+    /// Does nothing, as every creation is a conflict if the child exists.
+    #[deprecated = "every creation is guarded"]
+    pub fn unless_present(&mut self) {}
 
     /// Makes the write.
     pub async fn apply(&self, client: &Client) -> Result<(), Error> {
@@ -56,7 +52,6 @@ impl ChildStep {
         };
         let params = PatchParams::apply(self.manager);
         let written = match &self.write {
-            // Without force, so as not to overwrite an object that has just appeared.
             Write::Create(manifest) => send(&params, Patch::Apply(manifest)).await,
             Write::Merge(patch) => send(&PatchParams::apply(MANAGER), Patch::Merge(patch)).await,
             Write::Update { manifest, preparations } => {
