@@ -19,6 +19,8 @@ const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_s
 /// Someone is probably installing it right now, and asking costs the API server nothing.
 const CRD_RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(5));
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
+/// How often in a row a broken watch resumes before its cache is given up as too old.
+const RESUMES: u32 = 3;
 
 /// How far a [`Cache`] can be trusted.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -179,15 +181,27 @@ where
         stop.run_until_cancelled(follow).await;
     }
 
-    /// Lists and then watches, until something fails.
+    /// Lists and then watches, until something fails that only a new list can mend.
     async fn follow(&mut self, tell: &impl Fn(Update<'_, T>)) -> Error {
         let mut events = pin!(watcher::watcher(self.api.clone(), self.config.clone()));
-        let mut listed = BTreeMap::new();
+        let (mut listed, mut resumes) = (BTreeMap::new(), 0);
         loop {
-            let event = match events.next().await {
+            let since = Instant::now();
+            let next = events.next().await;
+            if matches!(next, Some(Ok(_))) || since.elapsed() > HEALTHY_AFTER {
+                resumes = 0;
+            }
+            let event = match next {
                 Some(Ok(event)) => event,
                 // History has been compacted. That is routine, and the watcher lists again.
                 Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
+                // The watcher goes on from the last version that it saw.
+                Some(Err(error)) if can_resume(&error) && resumes < RESUMES => {
+                    resumes += 1;
+                    tracing::warn!(resource = self.resource, "{}", self.describe(error));
+                    tokio::time::sleep(RETRY.delay(resumes)).await;
+                    continue;
+                }
                 Some(Err(error)) => return self.describe(error),
                 None => return Error::new(ErrorKind::Other, "the watch ended"),
             };
@@ -254,6 +268,18 @@ where
             watcher::Error::WatchError(status) => Error::api(action, kube::Error::Api(status)),
             other => Error::new(ErrorKind::Other, format!("cannot {action}: {other}")),
         }
+    }
+}
+
+fn can_resume(error: &watcher::Error) -> bool {
+    use watcher::Error::{WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        // The kind is gone, or the server does not have our version.
+        WatchError(status)
+        | WatchFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status)) => ![404, 410, 504].contains(&status.code),
+        WatchFailed(_) | WatchStartFailed(_) => true,
+        _ => false,
     }
 }
 
