@@ -24,17 +24,9 @@ pub(crate) fn read_config(chosen: Option<&Path>, usual: &Path) -> Result<Option<
     }
 }
 
-/// Text as editors save it. PowerShell writes UTF-16.
+/// Text as editors save it. This follows a byte order mark, as PowerShell writes UTF-16.
 fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8_lossy(rest).into(),
-    }
+    encoding_rs::UTF_8.decode(bytes).0.into()
 }
 
 /// Parses the URL of a server that will be sent credentials.

@@ -32,27 +32,17 @@ pub(super) fn read(path: &Path) -> Result<Vec<Value>> {
     source.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_MIB << 20, "it is larger than {MAX_MIB} MiB; split it");
     let mut objects = Vec::new();
-    for document in parse(&text(bytes)?)? {
+    for document in parse(&text(&bytes)?)? {
         ensure!(depth(&document) <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
         flatten(document, &mut objects)?;
     }
     Ok(objects)
 }
 
-/// PowerShell writes UTF-16.
-fn text(bytes: Vec<u8>) -> Result<String> {
-    let unit = match bytes.first_chunk() {
-        Some([0xFF, 0xFE]) => Some(u16::from_le_bytes as fn([u8; 2]) -> u16),
-        Some([0xFE, 0xFF]) => Some(u16::from_be_bytes as _),
-        _ => None,
-    };
-    let text = match unit {
-        Some(unit) => char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit))
-            .collect::<Result<_, _>>()
-            .ok(),
-        None => String::from_utf8(bytes).ok(),
-    };
-    let text: String = text.ok_or_else(|| anyhow!("it is not text; save it as UTF-8"))?;
+fn text(bytes: &[u8]) -> Result<String> {
+    // This follows a byte order mark, as PowerShell writes UTF-16.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!malformed, "it is not text; save it as UTF-8");
     // Files that were joined keep a mark each.
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
 }
