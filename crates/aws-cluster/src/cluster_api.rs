@@ -1,6 +1,6 @@
 //! What an AWSCluster's pass reads of Cluster API, in whichever version that is served.
 
-use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
+use kube::api::{DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use orlop_reconcile::{Discovery, Error};
 
@@ -44,7 +44,7 @@ impl Owner {
             return Ok(None);
         };
         let mut cluster = None;
-        if let Some(resource) = served(client, GROUP, "Cluster").await? {
+        if let Some(resource) = Discovery::new(client).kind(GROUP, "Cluster").await? {
             let api = Api::namespaced_with(
                 client.clone(),
                 owned.namespace.as_deref().unwrap_or_default(),
@@ -66,37 +66,14 @@ pub(crate) async fn any_machine(
     cluster: &str,
 ) -> Result<Option<String>, Error> {
     // A longer name is no label's value.
-    let resource =
-        served(client, INFRASTRUCTURE, "AWSMachine").await?.filter(|_| cluster.len() <= 63);
+    let resource = Discovery::new(client)
+        .kind(INFRASTRUCTURE, "AWSMachine")
+        .await?
+        .filter(|_| cluster.len() <= 63);
     let Some(resource) = resource else { return Ok(None) };
     let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
     let params = ListParams::default().labels(&format!("{GROUP}/cluster-name={cluster}"));
     let machines =
         api.list_metadata(&params).await.map_err(|error| Error::api("list AWSMachines", error))?;
     Ok(machines.items.first().map(ResourceExt::name_any))
-}
-
-/// A kind in the most preferred version that serves it.
-pub(crate) async fn served(
-    client: &Client,
-    group: &str,
-    kind: &str,
-) -> Result<Option<ApiResource>, Error> {
-    let discovery = Discovery::new(client);
-    for version in discovery.versions(group).await? {
-        let resources = discovery.resources(&version.group_version).await?;
-        if let Some(found) =
-            resources.resources.into_iter().find(|r| r.kind == kind && !r.name.contains('/'))
-        {
-            let (api_version, plural) = (version.group_version, found.name);
-            return Ok(Some(ApiResource {
-                group: group.into(),
-                version: version.version,
-                api_version,
-                kind: found.kind,
-                plural,
-            }));
-        }
-    }
-    Ok(None)
 }

@@ -13,7 +13,7 @@ use orlop_reconcile::{
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use crate::cluster_api::{self, GROUP, INFRASTRUCTURE, Owner};
+use crate::cluster_api::{GROUP, INFRASTRUCTURE, Owner};
 use crate::kinds::{ClusterKind, Object};
 use crate::model::ApiFamily;
 use crate::pass::Driver;
@@ -221,7 +221,9 @@ impl Run<'_> {
             _ => {}
         };
         loop {
-            if let Ok(Some(resource)) = cluster_api::served(client, GROUP, "Cluster").await {
+            if let Ok(Some(resource)) =
+                orlop_reconcile::Discovery::new(client).kind(GROUP, "Cluster").await
+            {
                 let apis = self.context.dynamic_apis(&resource).into_iter();
                 let watches = apis.map(|api| Watch::new(self.context, api, Owner::of).optional());
                 tokio::select! {

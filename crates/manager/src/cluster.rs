@@ -51,29 +51,23 @@ impl ClusterFlags {
     }
 
     pub(crate) async fn config(&self) -> Result<Config, Error> {
-        let in_home = env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let kubeconfig = match &self.kubeconfig {
             Some(path) => Kubeconfig::read_from(path),
-            None if variable("KUBECONFIG").is_some() || in_home => Kubeconfig::read(),
-            None if self.context.is_none() && variable("KUBERNETES_SERVICE_HOST").is_some() => {
-                return Config::incluster().map_err(|error| {
-                    Error::Kubeconfig(format!(
-                        "cannot use the pod's service account: {error}; mount its token, or set \
-                         --kubeconfig"
-                    ))
-                });
+            // A file that was asked for must never give way to the pod's service account.
+            None if self.context.is_some() || variable("KUBECONFIG").is_some() => {
+                Kubeconfig::read()
             }
-            None => {
-                let message =
-                    "no kubeconfig was found; set --kubeconfig or KUBECONFIG, or run in a pod";
-                return Err(Error::Kubeconfig(message.into()));
-            }
+            None => return Config::infer().await.map_err(|_| Error::Kubeconfig(NOT_FOUND.into())),
         };
-        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let config = Config::from_custom_kubeconfig(kubeconfig.map_err(explain)?, &options).await;
         config.map_err(explain)
     }
 }
+
+/// Stands in for kube's own message, which may quote the file.
+const NOT_FOUND: &str = "no kubeconfig can be used, neither ~/.kube/config nor a pod's service \
+                         account; set --kubeconfig or KUBECONFIG, or mount the pod's token";
 
 fn explain(error: KubeconfigError) -> Error {
     let fix_file = "point --kubeconfig or KUBECONFIG at a valid one";

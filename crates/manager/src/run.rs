@@ -2,7 +2,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use kube::Config;
 use orlop_reconcile::{CancellationToken, Context, Controller, Lease, Term, Unready};
 use prometheus_client::registry::Registry;
 use tokio::task::JoinSet;
@@ -25,7 +24,6 @@ pub async fn run(
     let timing = flags.lease_timing()?;
     let config = cluster.config().await?;
     let requests = RequestCounts::default();
-    let lease_client = client(without_retries(config.clone()), &requests)?;
     let context = cluster.context(client(config, &requests)?, stop.clone());
 
     let mut registry = Registry::default();
@@ -51,7 +49,7 @@ pub async fn run(
     let mut tasks = JoinSet::new();
     for controller in controllers {
         let lease = (flags.leader_elect)
-            .then(|| Lease::new(&context, lease_client.clone(), controller.name(), timing));
+            .then(|| Lease::new(&context, context.client.clone(), controller.name(), timing));
         tasks.spawn(supervise(controller, context.clone(), lease, context.readiness.hold()));
     }
     drop(starting);
@@ -105,9 +103,4 @@ async fn supervise(
         Err(error) => tracing::error!(controller = name, "the controller failed: {error}"),
     }
     false
-}
-
-fn without_retries(mut config: Config) -> Config {
-    config.default_retry = false;
-    config
 }

@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Stopped,
     /// Anything else.
     Other,
+    /// The API server asks for fewer requests.
+    Throttled,
 }
 
 impl Error {
@@ -70,6 +72,7 @@ impl Error {
                     404 => (ErrorKind::NotFound, ""),
                     409 => (ErrorKind::Conflict, ""),
                     422 => (ErrorKind::Invalid, ""),
+                    429 => (ErrorKind::Throttled, ""),
                     _ => (ErrorKind::Other, ""),
                 };
                 (kind, format!("{}{fix}", status.message.trim()))
