@@ -2,6 +2,8 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
+use crate::Verdict;
+
 /// Why a pass failed. It prints as one whole line: what was attempted, and what happened.
 #[derive(Debug)]
 pub struct Error {
@@ -10,6 +12,7 @@ pub struct Error {
     unshown: usize,
     retry: Retry,
     already_exists: bool,
+    verdict: Option<Box<Verdict>>,
     source: Option<Box<dyn StdError + Send + Sync>>,
 }
 
@@ -52,6 +55,7 @@ impl Error {
             unshown: 0,
             retry: Retry::default(),
             already_exists: false,
+            verdict: None,
             source: None,
         }
     }
@@ -60,6 +64,11 @@ impl Error {
     pub fn other(error: impl StdError + Send + Sync + 'static) -> Self {
         let described = Self::new(ErrorKind::Other, error.to_string());
         Self { source: Some(Box::new(error)), ..described }
+    }
+
+    /// What was read is at odds with itself or a watch lags, so the pass is quietly tried again.
+    pub fn stale(what: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, what)
     }
 
     /// A failed call to the API server. `action` completes "cannot …".
@@ -116,8 +125,28 @@ impl Error {
     /// Keeps the backoff from delaying other work that is due in `wait`. A hold-off overrides it.
     #[must_use]
     pub fn retry_within(mut self, wait: Duration) -> Self {
-        self.retry.within = Some(wait);
+        self.retry.within = Some(self.retry.within.map_or(wait, |known| known.min(wait)));
         self
+    }
+
+    /// Says how it reads in a status, for an error whose own text differs from call to call.
+    #[must_use]
+    pub fn reported_as(mut self, verdict: Verdict) -> Self {
+        self.verdict = Some(Box::new(verdict));
+        self
+    }
+
+    /// How it reads in a status.
+    pub fn verdict(&self) -> Verdict {
+        match &self.verdict {
+            Some(verdict) => (**verdict).clone(),
+            None if self.is_refusal() => Verdict::stalled(Verdict::FAILED, self.to_string()),
+            None => Verdict::waiting(Verdict::FAILED, self.to_string()),
+        }
+    }
+
+    fn is_refusal(&self) -> bool {
+        self.already_exists || matches!(self.kind, ErrorKind::Forbidden | ErrorKind::Invalid)
     }
 
     /// Reports all of `errors` as one, or succeeds if there are none.

@@ -1,13 +1,15 @@
 //! What Orlop's controllers share.
 //!
-//! A controller observes, plans, applies and reports. This crate gives it the parts around that:
+//! A controller observes, plans, applies and reports. It gives those parts to a [`Loop`], which
+//! runs them for `orlop run` and, without the apply, for `orlop plan`.
 //!
 //! | Part | Job |
 //! |---|---|
 //! | [`Controller`], [`Context`] | The outside of a controller, and what it is given to run |
+//! | [`Loop`], [`Reconciler`], [`ObjectReconciler`] | The inside: the loop, and what a controller gives it |
+//! | [`Decision`], [`Step`], [`ObjectStep`], [`Outcome`], [`Report`] | What a pass is to do, and what came of it |
 //! | [`Watch`], [`KeyedTasks`] | Says what changed, through bad objects, outages and missing CRDs |
-//! | [`Queue`], [`Pass`] | Runs passes, with per-key backoff and a deadline |
-//! | [`Scope`] | Edits one object and sends only what changed |
+//! | [`Queue`], [`Pass`], [`Scope`] | Backoff, deadlines and conditional edits, for a loop of your own |
 //! | [`Child`], [`Dependencies`] | Keeps owned objects in line, and follows what a pass read |
 //! | [`Plan`], [`Change`], [`Warning`] | What a pass would do, as printable values |
 //! | [`Conditions`], [`Events`], [`Status`] | Tells the user |
@@ -30,6 +32,7 @@ mod hash;
 mod object;
 mod queue;
 mod read;
+mod reconciler;
 mod report;
 mod util;
 mod validation;
@@ -46,8 +49,8 @@ pub use controller::permission::Permission;
 pub use error::{Error, ErrorKind};
 pub use hash::{json_hash, short_hash};
 pub use object::{
-    MANAGED_BY, MANAGER, ObjectId, PAUSED, create_params, has_flag, is_dns_label, is_dns_subdomain,
-    is_managed, is_paused,
+    MANAGED_BY, MANAGER, Namespaced, ObjectId, ObjectKey, PAUSED, StoredObject, create_params,
+    has_flag, is_dns_label, is_dns_subdomain, is_managed, is_paused,
 };
 pub use queue::backoff::Backoff;
 pub use queue::pass::{Next, Pass};
@@ -56,19 +59,29 @@ pub use read::decoded::{Decoded, Undecodable, list, list_all};
 pub use read::dependencies::Dependencies;
 pub use read::discovery::Discovery;
 pub use read::identity::Identity;
+pub use read::reader::Reader;
 pub use read::tasks::KeyedTasks;
 pub use read::watch::{Cache, Phase, Update, Watch};
+pub use reconciler::decision::{Decision, Step};
+pub use reconciler::driver::Loop;
+pub use reconciler::interface::Reconciler;
+pub use reconciler::outcome::{Outcome, Report, StepResult};
+pub use reconciler::per_object::ObjectReconciler;
+pub use reconciler::subjects::{SubjectKind, Subjects, oldest};
+pub use reconciler::triggers::EditSummary;
 pub use report::conditions::{Conditions, Progress, Truth, Verdict, find_condition};
 pub use report::events::Events;
 pub use report::plan::{Action, Change, Plan, Warning};
 pub use report::status::{State, Status};
 pub use util::{listen, lock};
-pub use validation::{Problem, check_as};
+pub use validation::{Checks, Problem, check_as};
 pub use write::children::{
     Child, ChildStep, NotOurs, controller_reference, has_old_pods, is_controlled_by, is_rolled_out,
     is_taken_over, unprivileged,
 };
+pub use write::object_step::ObjectStep;
 pub use write::scope::Scope;
+pub use write::writer::Writer;
 
 /// The earlier name of [`Dependencies`].
 #[deprecated = "renamed to `Dependencies`"]

@@ -1,8 +1,10 @@
 use std::fmt;
 
-use kube::api::{ObjectMeta, PostParams};
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{ApiResource, ObjectMeta, PostParams};
 use kube::{Api, Resource};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// The label that says who owns an object.
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -108,4 +110,103 @@ impl fmt::Display for ObjectId {
             None => write!(f, "{} {}", self.kind, self.name),
         }
     }
+}
+
+/// What a pass is for, or what it read: one object, or with an empty name all of its kind.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
+pub struct ObjectKey {
+    /// Its kind.
+    pub kind: String,
+    /// Empty if the kind has no namespaces.
+    pub namespace: String,
+    /// Its name, or whatever else the loop of that kind finds its objects by.
+    pub name: String,
+}
+
+impl ObjectKey {
+    /// Any key.
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The key of a `K` at `name` or `namespace/name`, which is how a watch tells it.
+    pub fn of<K: Resource<DynamicType = ()>>(path: &str) -> Self {
+        let (namespace, name) = path.split_once('/').unwrap_or(("", path));
+        Self::new(&K::kind(&()), namespace, name)
+    }
+}
+
+impl From<&ObjectId> for ObjectKey {
+    fn from(id: &ObjectId) -> Self {
+        Self::new(&id.kind, id.namespace.as_deref().unwrap_or_default(), &id.name)
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = if self.name.is_empty() { "*" } else { &self.name };
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {name}", self.kind),
+            namespace => write!(f, "{} {namespace}/{name}", self.kind),
+        }
+    }
+}
+
+/// An object that a pass can write. Every kind that is known at compile time is one.
+pub trait StoredObject: Clone + DeserializeOwned + Serialize + Send + Sync + 'static {
+    /// The kind in the keys of its passes.
+    fn key_kind() -> String;
+
+    /// Its metadata.
+    fn object_meta(&self) -> &ObjectMeta;
+
+    /// Where the API server serves it.
+    fn api_resource(&self) -> ApiResource;
+
+    /// Its name in plans, logs and Events.
+    fn object_id(&self) -> ObjectId {
+        let resource = self.api_resource();
+        ObjectId::new(&resource.api_version, &resource.kind, self.object_meta())
+    }
+}
+
+impl<K> StoredObject for K
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Serialize + Send + Sync + 'static,
+{
+    fn key_kind() -> String {
+        K::kind(&()).into()
+    }
+
+    fn object_meta(&self) -> &ObjectMeta {
+        self.meta()
+    }
+
+    fn api_resource(&self) -> ApiResource {
+        ApiResource::erase::<K>(&())
+    }
+}
+
+/// A namespaced kind that is known at compile time.
+pub trait Namespaced:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + fmt::Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Namespaced for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + fmt::Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
 }

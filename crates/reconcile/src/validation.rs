@@ -8,6 +8,8 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::Verdict;
+
 /// Something wrong with one field.
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
@@ -22,6 +24,50 @@ impl Problem {
     /// Describes a problem.
     pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
         Self { field: field.into(), message: message.into() }
+    }
+
+    /// How an object with these problems fares.
+    pub fn verdict(problems: &[Self]) -> Verdict {
+        let sentences: Vec<_> = problems.iter().map(ToString::to_string).collect();
+        Verdict::stalled("InvalidSpec", sentences.join(" "))
+    }
+}
+
+/// Gathers the problems of one object.
+#[derive(Debug, Default)]
+pub struct Checks(Vec<Problem>);
+
+impl Checks {
+    /// Adds a problem, unless the rule `holds`.
+    pub fn require(&mut self, holds: bool, field: &str, message: &str) {
+        if !holds {
+            self.0.push(Problem::new(field, message));
+        }
+    }
+
+    /// The field must name an object.
+    pub fn name(&mut self, field: &str, name: &str) {
+        let message = "is not an object's name. Use a-z, 0-9, - and dots.";
+        self.require(crate::is_dns_subdomain(name), field, message);
+    }
+
+    /// Each field must be a port, and no two the same.
+    pub fn ports(&mut self, ports: &[(String, i32)]) {
+        for (index, (field, port)) in ports.iter().enumerate() {
+            self.require((1..=65535).contains(port), field, "is not a port. Give 1 to 65535.");
+            if let Some((other, _)) = ports[..index].iter().find(|(_, other)| other == port) {
+                self.require(
+                    false,
+                    field,
+                    &format!("is {port}, as is {other}. Change one of them."),
+                );
+            }
+        }
+    }
+
+    /// All that was found.
+    pub fn into_problems(self) -> Vec<Problem> {
+        self.0
     }
 }
 

@@ -25,6 +25,17 @@ pub trait Controller: Send + Sync {
     /// Dropping the future stops the controller at once, and it may then be run again.
     async fn run(&self, context: Context) -> Result<(), Error>;
 
+    /// The work that every replica does until `context.stop` is cancelled, whether or not it holds
+    /// the Lease, such as answering requests. It must write nothing that only a leader may.
+    async fn serve(&self, _context: Context) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// False if [`run`](Self::run) is safe and needed on every replica.
+    fn needs_lease(&self) -> bool {
+        true
+    }
+
     /// What [`run`](Self::run) would change now. Writes nothing.
     async fn plan(&self, context: Context) -> Result<Plan, Error>;
 

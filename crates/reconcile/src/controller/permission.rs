@@ -37,3 +37,10 @@ impl Permission {
         self
     }
 }
+
+impl From<PolicyRule> for Permission {
+    /// Allows it in the whole cluster.
+    fn from(rule: PolicyRule) -> Self {
+        Self { namespace: None, rule }
+    }
+}

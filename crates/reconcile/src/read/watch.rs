@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::object::resource_name;
 use crate::read::decoded::PAGE_SIZE;
-use crate::{Backoff, Context, Error, ErrorKind, Unready};
+use crate::{Backoff, Context, Error, ErrorKind, Namespaced, Unready};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 /// Someone is probably installing it right now, and asking costs the API server nothing.
@@ -112,6 +112,14 @@ where
             unready: Some(context.readiness.hold()),
             remembers: true,
         }
+    }
+
+    /// One watch for each namespace that is to be reconciled.
+    pub fn in_each_namespace(context: &Context, summarize: fn(K) -> T) -> Vec<Self>
+    where
+        K: Namespaced,
+    {
+        context.apis().into_iter().map(|api| Self::new(context, api, summarize)).collect()
     }
 
     /// Watches only the object called `name`, which must be a valid name.

@@ -59,12 +59,22 @@ pub struct Verdict {
     pub reason: &'static str,
     /// The details, for people.
     pub message: String,
+    /// Whether it is a Warning Event too.
+    pub(crate) is_notable: bool,
 }
 
 impl Verdict {
+    /// The reason of an object whose pass failed.
+    pub const FAILED: &str = "ReconcileFailed";
+
     /// Any verdict.
     pub fn new(progress: Progress, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { progress, reason, message: message.into() }
+        Self {
+            progress,
+            reason,
+            message: message.into(),
+            is_notable: progress == Progress::Stalled,
+        }
     }
 
     /// It is as its spec asks.
@@ -80,6 +90,18 @@ impl Verdict {
     /// Someone has to step in.
     pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(Progress::Stalled, reason, message)
+    }
+
+    /// Makes it a Warning Event too, as every stall is.
+    #[must_use]
+    pub fn notable(self) -> Self {
+        Self { is_notable: true, ..self }
+    }
+
+    /// Keeps a stall out of Events, for a message that only the status may hold.
+    #[must_use]
+    pub fn without_event(self) -> Self {
+        Self { is_notable: false, ..self }
     }
 }
 

@@ -1,11 +1,9 @@
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions, Request,
-};
-use kube::{Api, Client};
+use kube::Client;
+use kube::api::{ApiResource, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use crate::write::request;
-use crate::{Change, Error, ErrorKind, MANAGER};
+use crate::{Change, Error, MANAGER};
 
 /// A write to a child, conditional on its being as it was read.
 #[derive(Clone, Debug)]
@@ -43,10 +41,8 @@ impl ChildStep {
     /// Makes the write.
     pub async fn apply(&self, client: &Client) -> Result<(), Error> {
         let Change { action, object, .. } = &self.change;
-        let namespace = object.namespace.as_deref().unwrap_or_default();
-        let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &self.resource);
         let failed = |error| Error::api(format_args!("{action} {object}"), error);
-        let collection = Request::new(api.resource_url());
+        let collection = request::collection(&self.resource, object);
         let send = |params: &PatchParams, patch: Patch<&Value>| {
             request::send_for_metadata(client, collection.patch(&object.name, params, &patch))
         };
@@ -69,13 +65,8 @@ impl ChildStep {
                 send(&params.force(), Patch::Apply(&manifest)).await
             }
             Write::Delete { resource_version } => {
-                let (uid, resource_version) = (object.uid.clone(), resource_version.clone());
-                let params = DeleteParams::background()
-                    .preconditions(Preconditions { uid, resource_version });
-                return match api.delete(&object.name, &params).await.map_err(failed) {
-                    Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-                    _ => Ok(()),
-                };
+                let version = resource_version.as_deref();
+                return request::delete_if_unchanged(client, &collection, object, version).await;
             }
         };
         written.map(drop).map_err(failed)

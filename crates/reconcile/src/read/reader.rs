@@ -1,0 +1,108 @@
+use std::fmt::Debug;
+use std::sync::Mutex;
+
+use jiff::Timestamp;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Decoded, Error, ErrorKind, Namespaced, ObjectKey, Writer, is_dns_subdomain, list, list_all,
+    lock,
+};
+
+/// A pass's live reads, in the namespace of its key.
+///
+/// Each subscribes the pass to what it read, for the kinds that its [`Loop`](crate::Loop) follows.
+pub struct Reader<'a> {
+    pub(crate) writer: &'a Writer<'a>,
+    pub(crate) namespace: &'a str,
+    pub(crate) note: &'a (dyn Fn(ObjectKey) + Sync),
+    pub(crate) clock: &'a (dyn Fn() -> Timestamp + Sync),
+    /// The failures that the pass goes on after, and whether each makes its subjects not Ready.
+    pub(crate) failures: Mutex<Vec<(Error, bool)>>,
+}
+
+impl Reader<'_> {
+    /// For the reads that this has no method for. Nothing may be written through it.
+    pub fn client(&self) -> &Client {
+        self.writer.client()
+    }
+
+    /// The time, by the loop's clock.
+    pub fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    /// Lets the pass go on without a read that failed. Its subjects will not be Ready.
+    pub fn tolerate<T>(&self, read: Result<T, Error>) -> Option<T> {
+        read.map_err(|error| lock(&self.failures).push((error, true))).ok()
+    }
+
+    /// Has the pass repeated for a failure that says nothing about most of its subjects.
+    pub fn retry_for(&self, error: Error) {
+        lock(&self.failures).push((error, false));
+    }
+
+    /// An object of a built-in kind, or with [`Decoded`] of a custom one.
+    pub async fn get<K: Namespaced>(&self, name: &str) -> Result<Option<K>, Error> {
+        self.read::<K, _>(Api::namespaced(self.client().clone(), self.namespace), name).await
+    }
+
+    /// A child, whole and with its managed fields.
+    pub async fn child<K: Namespaced>(&self, name: &str) -> Result<Option<DynamicObject>, Error> {
+        self.read::<K, _>(self.dynamic::<K>(), name).await
+    }
+
+    /// The children of a kind that match a label selector.
+    pub async fn children<K: Namespaced>(&self, labels: &str) -> Result<Vec<DynamicObject>, Error> {
+        let all = self.follow::<K>("");
+        let listed = self.dynamic::<K>().list(&ListParams::default().labels(labels)).await;
+        Ok(listed.map_err(|error| Error::api(format_args!("list {all}"), error))?.items)
+    }
+
+    /// All objects of a kind. One that is not installed has none.
+    pub async fn all<K: Namespaced>(&self) -> Result<Vec<Decoded<K>>, Error> {
+        self.follow::<K>("");
+        match list(&Api::namespaced(self.client().clone(), self.namespace)).await {
+            Err(error) if error.kind() == ErrorKind::MissingCrd => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
+    /// All objects of a cluster-scoped kind. In a plan, they are as its earlier steps would leave them.
+    pub async fn all_in_cluster<K>(&self) -> Result<Vec<Decoded<K>>, Error>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let mut all = list_all::<K>(self.client()).await?;
+        let written = self.writer.written(&K::kind(&()));
+        all.retain(|object| !written.contains_key(&object.name_any()));
+        all.extend(written.into_values().flatten());
+        Ok(all)
+    }
+
+    fn follow<K: Namespaced>(&self, name: &str) -> ObjectKey {
+        let key = ObjectKey::new(&K::kind(&()), self.namespace, name);
+        (self.note)(key.clone());
+        key
+    }
+
+    fn dynamic<K: Namespaced>(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client().clone(), self.namespace, &ApiResource::erase::<K>(&()))
+    }
+
+    async fn read<K: Namespaced, T>(&self, api: Api<T>, name: &str) -> Result<Option<T>, Error>
+    where
+        T: Clone + Debug + DeserializeOwned,
+    {
+        // Names come from users, and go into a URL.
+        if !is_dns_subdomain(name) {
+            return Ok(None);
+        }
+        let key = self.follow::<K>(name);
+        // A pass joins many reads, and unboxed they would overflow the stack.
+        let found = Box::pin(api.get_opt(name)).await;
+        found.map_err(|error| Error::api(format_args!("read {key}"), error))
+    }
+}

@@ -1,0 +1,43 @@
+//! Whom a failure of a pass concerns.
+
+use crate::{Change, Error, ErrorKind, ObjectId, ObjectKey};
+
+pub(super) struct Failure {
+    pub(super) error: Error,
+    pub(super) stage: Stage,
+}
+
+pub(super) enum Stage {
+    Read,
+    /// A read that says nothing about most subjects.
+    SideRead,
+    /// With the object that was written, if the step names one.
+    Write(Option<ObjectId>),
+}
+
+impl Failure {
+    pub(super) fn of_write(change: Option<&Change>, error: Error) -> Self {
+        Self { error, stage: Stage::Write(change.map(|change| change.object.clone())) }
+    }
+
+    /// A write to one subject concerns no other. `is_subject` knows the objects of the pass.
+    pub(super) fn concerns(
+        &self,
+        subject: &ObjectKey,
+        is_subject: impl Fn(&ObjectKey) -> bool,
+    ) -> bool {
+        match &self.stage {
+            Stage::SideRead => false,
+            Stage::Write(Some(object)) => {
+                let written = ObjectKey::from(object);
+                written == *subject || (written.kind != subject.kind && !is_subject(&written))
+            }
+            Stage::Read | Stage::Write(None) => true,
+        }
+    }
+
+    /// Whether users are to hear of it. An API server that throttles is not sent more to store.
+    pub(super) fn is_reported(&self) -> bool {
+        !self.error.is_routine() && self.error.kind() != ErrorKind::Throttled
+    }
+}

@@ -1,0 +1,12 @@
+//! The one loop that drives every controller: observe, plan, apply, report.
+
+mod conclusion;
+pub(crate) mod decision;
+pub(crate) mod driver;
+mod failure;
+pub(crate) mod interface;
+mod one_pass;
+pub(crate) mod outcome;
+pub(crate) mod per_object;
+pub(crate) mod subjects;
+pub(crate) mod triggers;

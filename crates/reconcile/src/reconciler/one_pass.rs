@@ -1,0 +1,187 @@
+//! One pass over one key. `orlop run` and `orlop plan` differ only in their [`Writer`].
+
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+
+use super::conclusion::{Conclusion, WRITES_AT_ONCE, unless_gone};
+use super::failure::{Failure, Stage};
+use crate::{
+    Action, Context, Decision, Error, ErrorKind, Next, ObjectKey, ObjectStep, Outcome, Pass,
+    Reader, Reconciler, Report, Step, StepResult, Subjects, Warning, Writer, lock,
+};
+
+/// What a pass runs with.
+pub(super) struct OnePass<'a> {
+    pub(super) key: &'a ObjectKey,
+    pub(super) limits: &'a Pass,
+    pub(super) writer: &'a Writer<'a>,
+    /// Told of each object that is about to be read.
+    pub(super) note: &'a (dyn Fn(ObjectKey) + Sync),
+    pub(super) clock: &'a (dyn Fn() -> Timestamp + Sync),
+    /// Held while an exclusive decision is made and carried out.
+    pub(super) turn: &'a Mutex<()>,
+}
+
+/// What is left to tell once a pass has made its writes.
+pub(super) struct Summary {
+    pub(super) warnings: Vec<Warning>,
+    pub(super) hints: Vec<Warning>,
+    pub(super) failures: Vec<Failure>,
+    pub(super) next: Next,
+}
+
+/// A [`Reconciler`] without its types, so that several can share a queue.
+#[async_trait]
+pub(super) trait AnyReconciler: Send + Sync {
+    fn is_optional(&self) -> bool;
+
+    async fn all_keys(&self, context: &Context) -> Result<Vec<ObjectKey>, Error>;
+
+    async fn run(&self, pass: OnePass<'_>) -> Summary;
+}
+
+#[async_trait]
+impl<R: Reconciler> AnyReconciler for R {
+    fn is_optional(&self) -> bool {
+        self.kind().optional
+    }
+
+    async fn all_keys(&self, context: &Context) -> Result<Vec<ObjectKey>, Error> {
+        self.keys(context).await
+    }
+
+    async fn run(&self, pass: OnePass<'_>) -> Summary {
+        let (kind, mut turn) = (self.kind(), None);
+        let (subjects, mut failures, planned) = loop {
+            let mut subjects = Subjects::of_kind(&kind);
+            let (observed, failures) = pass.observe(self, &mut subjects).await;
+            let planned = observed.map(|observed| (self.plan(&observed, (pass.clock)()), observed));
+            match &planned {
+                Some(((decision, _), _)) if decision.exclusive && turn.is_none() => {}
+                _ => break (subjects, failures, planned),
+            }
+            turn = Some(pass.turn.lock().await);
+        };
+
+        let (mut report, mut has_record, mut observed) = (Report::default(), false, None);
+        if let Some(((decision, findings), seen)) = planned {
+            has_record = !decision.first.is_empty();
+            let outcome = pass.apply(decision).await;
+            report = self.report(observed.insert(seen), findings, &outcome, (pass.clock)());
+            failures.extend(outcome.failures);
+            failures.extend(outcome.steps.into_iter().filter_map(|(step, result)| match result {
+                StepResult::Failed(error) => Some(Failure::of_write(step.change().as_ref(), error)),
+                _ => None,
+            }));
+        }
+        drop(turn);
+        failures.extend(pass.write_in_order(&report.in_order).await);
+        failures.extend(pass.write_at_once(&report.writes).await);
+
+        let mut warnings = [subjects.warnings.clone(), report.warnings].concat();
+        // No deadline covers this. After the stop, only a record of intent is worth completing.
+        if has_record || !pass.limits.check().is_err_and(|error| error.kind() == ErrorKind::Stopped)
+        {
+            let (writer, now) = (pass.writer, (pass.clock)());
+            let conclusion =
+                Conclusion { kind: &kind, subjects: &subjects, failures: &failures, writer, now };
+            let (noted, refused) = conclusion.write(report.subjects).await;
+            warnings.extend(noted);
+            failures.extend(refused);
+        }
+        if let Some(observed) = &observed {
+            self.after_pass(observed, !failures.iter().any(|f| matches!(f.stage, Stage::Write(_))));
+        }
+        Summary { warnings, hints: report.hints, failures, next: report.next }
+    }
+}
+
+impl<'a> OnePass<'a> {
+    async fn observe<R: Reconciler>(
+        &self,
+        reconciler: &R,
+        subjects: &mut Subjects<R::Object>,
+    ) -> (Option<R::Observed>, Vec<Failure>) {
+        let Self { key, writer, note, clock, .. } = *self;
+        let read =
+            Reader { writer, namespace: &key.namespace, note, clock, failures: Default::default() };
+        let observed =
+            read.tolerate(self.limits.observe(reconciler.observe(key, subjects, &read)).await);
+        let failure = |(error, concerns_subjects)| Failure {
+            error,
+            stage: if concerns_subjects { Stage::Read } else { Stage::SideRead },
+        };
+        let failures = lock(&read.failures).drain(..).map(failure).collect();
+        (observed, failures)
+    }
+
+    async fn apply<S: Step>(&self, decision: Decision<S>) -> Outcome<'a, S> {
+        let mut failures = Vec::from_iter(self.write_in_order(&decision.first).await);
+        let is_recorded = failures.is_empty();
+        failures.extend(self.write_at_once(&decision.writes).await);
+
+        let (mut steps, mut due) = (Vec::new(), decision.steps);
+        if !is_recorded {
+            let unsent = std::mem::replace(&mut due, decision.fallback);
+            steps.extend(unsent.into_iter().map(|step| (step, StepResult::NotSent)));
+        }
+        let mut halted = false;
+        for step in due {
+            let mut result = StepResult::NotSent;
+            if self.writer.is_dry_run() {
+                step.change().into_iter().for_each(|change| self.writer.announce(change));
+            } else if step.is_runnable() && !halted {
+                if let Err(error) = self.limits.check() {
+                    halted = true;
+                    failures.push(Failure::of_write(None, error));
+                } else {
+                    result = self.take(&step).await;
+                    halted =
+                        matches!(&result, StepResult::Failed(error) if (decision.halts)(error));
+                }
+            }
+            steps.push((step, result));
+        }
+        Outcome { writer: self.writer, is_recorded, failures, steps }
+    }
+
+    async fn take<S: Step>(&self, step: &S) -> StepResult<S::Effect> {
+        match self.limits.apply(step.apply(self.writer)).await {
+            Ok(effect) => {
+                let made = step.change().filter(|_| S::took_effect(&effect));
+                made.into_iter().for_each(|change| self.writer.announce(change));
+                StepResult::Done(effect)
+            }
+            Err(error) => StepResult::Failed(error),
+        }
+    }
+
+    async fn write_in_order(&self, steps: &[ObjectStep]) -> Option<Failure> {
+        for step in steps {
+            if let Err(error) = self.limits.apply(self.writer.write(step)).await {
+                // What comes after it needed the object, and its going starts the next pass.
+                let error = match (error.kind(), step.change().action) {
+                    (ErrorKind::NotFound, Action::Update) => Error::stale(error.to_string()),
+                    _ => error,
+                };
+                return Some(Failure::of_write(Some(step.change()), error));
+            }
+        }
+        None
+    }
+
+    async fn write_at_once(&self, steps: &[ObjectStep]) -> Vec<Failure> {
+        let writes = Vec::from_iter(steps.iter().map(|step| self.write_alone(step)));
+        let results: Vec<_> = stream::iter(writes).buffered(WRITES_AT_ONCE).collect().await;
+        results.into_iter().flatten().collect()
+    }
+
+    async fn write_alone(&self, step: &ObjectStep) -> Option<Failure> {
+        let written = self.limits.apply(self.writer.write(step)).await;
+        let is_update = step.change().action == Action::Update;
+        let error = if is_update { unless_gone(written) } else { written }.err()?;
+        Some(Failure::of_write(Some(step.change()), error))
+    }
+}

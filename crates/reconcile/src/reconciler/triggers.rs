@@ -1,0 +1,60 @@
+//! The watches that most loops need.
+
+use futures::future::BoxFuture;
+use kube::Resource;
+use kube::api::{ObjectMeta, PartialObjectMeta};
+
+use crate::{Identity, Loop, Namespaced, ObjectKey, Update, Watch, short_hash};
+
+/// What a watch keeps of an object to tell an edit from a report: all that is not status changes it.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct EditSummary(String);
+
+impl EditSummary {
+    /// Its metadata is enough, as an edit of the spec moves the generation.
+    pub fn of(object: &impl Resource) -> Self {
+        let edited =
+            ObjectMeta { resource_version: None, managed_fields: None, ..object.meta().clone() };
+        Self(short_hash(serde_json::to_vec(&edited).unwrap_or_default()))
+    }
+}
+
+impl Loop<'_> {
+    /// When an object of a custom kind is edited, starts its own pass and those that read it.
+    pub fn follow_edits<K: Namespaced>(&self) -> BoxFuture<'_, ()> {
+        self.follow(|object: PartialObjectMeta<K>| EditSummary::of(&object))
+    }
+
+    /// The same whenever an object's summary changes.
+    pub fn follow<K: Namespaced, T>(&self, summarize: fn(K) -> T) -> BoxFuture<'_, ()>
+    where
+        T: PartialEq + Send + Sync + 'static,
+    {
+        Box::pin(Watch::run_all(Watch::in_each_namespace(self.context, summarize), |update| {
+            if let Update::Changed { key, .. } = update {
+                self.trigger(ObjectKey::of::<K>(key));
+            }
+            self.trigger_readers::<K, T>(&update);
+        }))
+    }
+
+    /// On every write to an object of a kind, starts the passes that read it. Keeps nothing.
+    pub fn follow_writes<K: Namespaced>(&self, labels: Option<&str>) -> BoxFuture<'_, ()> {
+        let watches = Watch::in_each_namespace(self.context, drop::<Identity<K>>).into_iter();
+        let watches =
+            watches.map(|watch| labels.into_iter().fold(watch.trigger_only(), Watch::labelled));
+        Box::pin(Watch::run_all(watches.collect(), |update| self.trigger_readers::<K, ()>(&update)))
+    }
+
+    fn trigger_readers<K: Namespaced, T>(&self, update: &Update<'_, T>) {
+        let readers = match update {
+            Update::Changed { key, .. } => {
+                let one = ObjectKey::of::<K>(key);
+                let all = ObjectKey { name: String::new(), ..one.clone() };
+                [self.dependencies.readers(&one), self.dependencies.readers(&all)].concat()
+            }
+            _ => self.dependencies.readers_of_any(|target| target.kind == K::kind(&())),
+        };
+        readers.into_iter().for_each(|reader| self.trigger(reader));
+    }
+}

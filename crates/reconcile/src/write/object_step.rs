@@ -1,0 +1,79 @@
+use kube::api::ApiResource;
+use serde_json::{Value, json};
+
+use super::diff::patches;
+use crate::{Action, Change, StoredObject, is_paused};
+
+/// A write to one object, conditional on its being as it was read. None is made for a paused object.
+#[derive(Clone)]
+pub struct ObjectStep {
+    pub(super) resource: ApiResource,
+    pub(super) change: Change,
+    /// As it was read, or is to be created.
+    pub(super) object: Value,
+    /// Only an update has any.
+    pub(super) patches: Vec<Value>,
+}
+
+impl ObjectStep {
+    /// Creates `object`, without a status.
+    pub fn create(object: &impl StoredObject) -> Self {
+        Self::new(Action::Create, object, "it is missing")
+    }
+
+    /// Makes the edits that turn `stored` into `wanted`, if there are any. Other fields survive.
+    ///
+    /// `prunable` is as in [`SubjectKind`](crate::SubjectKind).
+    pub fn update<K: StoredObject>(stored: &K, wanted: &K, prunable: &[&str]) -> Option<Self> {
+        Self::update_even_if_paused(stored, wanted, prunable)
+            .filter(|_| !is_paused(stored.object_meta()))
+    }
+
+    /// The same, for a record that could not be made up for after the pause.
+    pub fn update_even_if_paused<K: StoredObject>(
+        stored: &K,
+        wanted: &K,
+        prunable: &[&str],
+    ) -> Option<Self> {
+        let mut step = Self::new(Action::Update, stored, "its status is out of date");
+        step.patches = patches(&step.object, &json!(wanted), prunable);
+        if step.patches.first()?.get("status").is_none() {
+            step.change.reason = "what it records is out of date".into();
+        }
+        Some(step)
+    }
+
+    /// Deletes `object`.
+    pub fn delete(object: &impl StoredObject) -> Option<Self> {
+        let step = || Self::new(Action::Delete, object, "it is no longer needed");
+        (!is_paused(object.object_meta())).then(step)
+    }
+
+    /// Says why, in plans and logs.
+    #[must_use]
+    pub fn because(mut self, reason: impl Into<String>) -> Self {
+        self.change.reason = reason.into();
+        self
+    }
+
+    /// Says what changes, in plans and logs.
+    #[must_use]
+    pub fn detailed(mut self, details: Vec<String>) -> Self {
+        self.change.details = details;
+        self
+    }
+
+    /// The step in words.
+    pub fn change(&self) -> &Change {
+        &self.change
+    }
+
+    fn new(action: Action, object: &impl StoredObject, reason: &str) -> Self {
+        Self {
+            resource: object.api_resource(),
+            change: Change::new(action, object.object_id(), reason, Vec::new()),
+            object: json!(object),
+            patches: Vec::new(),
+        }
+    }
+}
