@@ -48,7 +48,7 @@ pub async fn run(
     let _servers = server::serve(flags, &context, failed.clone(), registry).await?;
     let mut tasks = JoinSet::new();
     for controller in controllers {
-        let lease = (flags.leader_elect)
+        let lease = (flags.leader_elect && controller.needs_lease())
             .then(|| Lease::new(&context, context.client.clone(), controller.name(), timing));
         tasks.spawn(supervise(controller, context.clone(), lease, context.readiness.hold()));
     }
@@ -96,10 +96,11 @@ async fn supervise(
         }
     };
     // By its first wait the controller holds readiness back itself, or is a standby and so ready.
-    let (result, ()) = tokio::join!(biased; terms, async { drop(starting) });
+    let work = async { tokio::try_join!(biased; controller.serve(context.clone()), terms) };
+    let (result, ()) = tokio::join!(biased; work, async { drop(starting) });
     match result {
-        Ok(()) if context.stop.is_cancelled() => return true,
-        Ok(()) => tracing::error!(controller = name, "the controller ended unasked"),
+        Ok(_) if context.stop.is_cancelled() => return true,
+        Ok(_) => tracing::error!(controller = name, "the controller ended unasked"),
         Err(error) => tracing::error!(controller = name, "the controller failed: {error}"),
     }
     false
