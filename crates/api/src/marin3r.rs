@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ObjectReference, SecretReference};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
 use kube::CustomResource;
@@ -314,4 +315,21 @@ pub struct RevisionStatus {
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let all = [EnvoyConfigRevision::crd(), schema::with_status_defaults(EnvoyConfig::crd())];
     all.map(schema::with_optional_spec).into()
+}
+
+/// What an xDS server may do in its namespace. Only marin3r's, if its image is pinned, reads pods.
+pub fn server_rules() -> Vec<PolicyRule> {
+    let rule = |group: &str, resources: &[&str], verbs: &[&str]| PolicyRule {
+        api_groups: Some(vec![group.into()]),
+        resources: Some(resources.iter().map(ToString::to_string).collect()),
+        verbs: verbs.iter().map(ToString::to_string).collect(),
+        ..PolicyRule::default()
+    };
+    let read = ["get", "list", "watch"];
+    vec![
+        rule("", &["secrets", "pods"], &read),
+        rule("discovery.k8s.io", &["endpointslices"], &read),
+        rule("marin3r.3scale.net", &["*"], &["*"]),
+        rule("events.k8s.io", &["events"], &["create"]),
+    ]
 }

@@ -1,19 +1,26 @@
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::{Pod, Secret, Service, ServiceAccount};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::ListParams;
-use orlop_api::marin3r::{self, EnvoyConfig};
+use kube::api::{ListParams, PartialObjectMeta};
+use orlop_api::marin3r::{self, EnvoyConfig, EnvoyConfigRevision};
 use orlop_api::operator::{self, DiscoveryService, DiscoveryServiceCertificate, EnvoyDeployment};
 use orlop_reconcile::{
-    Context, Controller, Decoded, Error, Events, Identity, ObjectId, Pass, Permission, Plan,
-    Problem, Status, Warning, async_trait,
+    Context, Controller, Decoded, EditSummary, Error, Events, Identity, Loop, ObjectId, ObjectKey,
+    Pass, Permission, Plan, Problem, QueueSettings, Status, Update, Warning, Watch, async_trait,
+    find_condition,
 };
 use serde_json::Value;
 
-use crate::discovery_service::{self, finalizers};
-use crate::driver::Driver;
-use crate::{NAME, Settings, run};
+use crate::certificate::CertificateReconciler;
+use crate::discovery_service::{self, DiscoveryServiceReconciler};
+use crate::envoy_deployment::FleetReconciler;
+use crate::revision::{RevisionReconciler, is_terminating};
+use crate::{NAME, Settings, pods};
 
 /// The `envoy` controller.
 pub struct EnvoyController {
@@ -24,6 +31,16 @@ impl EnvoyController {
     /// A controller with these settings.
     pub fn new(settings: Settings) -> Self {
         Self { settings }
+    }
+
+    fn passes<'a>(&'a self, context: &'a Context) -> Loop<'a> {
+        let mut queue = QueueSettings::default();
+        queue.workers = 8;
+        Loop::new(context, NAME, queue)
+            .with_each(DiscoveryServiceReconciler(&self.settings))
+            .with_each(FleetReconciler(&self.settings))
+            .with_each(CertificateReconciler)
+            .with_each(RevisionReconciler)
     }
 }
 
@@ -51,7 +68,7 @@ pub fn rbac() -> Vec<Permission> {
         Events::permission(),
     ];
     // Only one who has a right may grant it.
-    permissions.extend(discovery_service::server_permissions());
+    permissions.extend(marin3r::server_rules().into_iter().map(Permission::from));
     permissions
 }
 
@@ -70,7 +87,37 @@ impl Controller for EnvoyController {
     }
 
     async fn run(&self, context: Context) -> Result<(), Error> {
-        run::run(&context, &self.settings).await;
+        let (passes, children) = (self.passes(&context), Some(pods::OUR_CHILDREN));
+        let revisions = Watch::in_each_namespace(
+            &context,
+            |revision: PartialObjectMeta<EnvoyConfigRevision>| {
+                is_terminating(&revision).then(|| EditSummary::of(&revision))
+            },
+        );
+        let on_revision = |update: Update<'_, Option<EditSummary>>| {
+            if let Update::Changed { key, old, new } = update
+                && old.into_iter().chain(new).any(Option::is_some)
+            {
+                passes.trigger(ObjectKey::of::<EnvoyConfigRevision>(key));
+            }
+        };
+        let watches = [
+            passes.follow(summarize_certificate),
+            passes.follow_edits::<EnvoyDeployment>(),
+            passes.follow_edits::<DiscoveryService>(),
+            passes.follow_edits::<EnvoyConfig>(),
+            Box::pin(Watch::run_all(revisions, on_revision)),
+            // Issuers' and inherited Secrets carry no label of ours.
+            passes.follow_writes::<Secret>(None),
+            passes.follow_writes::<Deployment>(children),
+            passes.follow_writes::<HorizontalPodAutoscaler>(children),
+            passes.follow_writes::<PodDisruptionBudget>(children),
+            passes.follow_writes::<Service>(children),
+            passes.follow_writes::<ServiceAccount>(children),
+            passes.follow_writes::<Role>(children),
+            passes.follow_writes::<RoleBinding>(children),
+        ];
+        passes.run(watches).await;
         Ok(())
     }
 
@@ -83,22 +130,25 @@ impl Controller for EnvoyController {
     }
 
     async fn plan(&self, context: Context) -> Result<Plan, Error> {
-        let (driver, mut report) = (Driver::new(&context, &self.settings), Plan::default());
-        let reads = async {
-            driver.preview::<DiscoveryService>(&mut report).await?;
-            driver.preview::<EnvoyDeployment>(&mut report).await?;
-            driver.preview::<DiscoveryServiceCertificate>(&mut report).await?;
-            finalizers::preview(&context, &mut report).await?;
-            self.preview_takeover(&context, &mut report).await
-        };
-        Pass::new(Duration::from_secs(10 * 60), context.stop.clone()).observe(reads).await?;
-        Ok(report)
+        let mut plan = self.passes(&context).preview().await?;
+        let limits = Pass::new(Duration::from_secs(10 * 60), context.stop.clone());
+        limits.observe(self.warn_of_takeover(&context, &mut plan)).await?;
+        Ok(plan)
     }
+}
+
+/// A fleet reports its certificate's being stalled, so that counts as a change too.
+fn summarize_certificate(
+    decoded: Decoded<DiscoveryServiceCertificate>,
+) -> (EditSummary, Option<String>) {
+    let status = decoded.0.as_ref().ok().and_then(|object| object.status.as_ref());
+    let stalled = status.and_then(|status| find_condition(status.conditions.as_ref()?, "Stalled"));
+    (EditSummary::of(&decoded), stalled.map(|condition| condition.message.clone()))
 }
 
 impl EnvoyController {
     /// Warns of what works under marin3r and would not under us.
-    async fn preview_takeover(&self, context: &Context, report: &mut Plan) -> Result<(), Error> {
+    async fn warn_of_takeover(&self, context: &Context, report: &mut Plan) -> Result<(), Error> {
         for api in context.apis::<Decoded<EnvoyConfig>>() {
             for config in orlop_reconcile::list(&api).await? {
                 let problem = discovery_service::unservable(&config, &self.settings);

@@ -17,19 +17,15 @@
 pub mod workloads;
 
 mod certificate;
+mod checks;
 mod controller;
-mod decision;
 mod discovery_service;
-mod driver;
 mod envoy_deployment;
 mod pods;
-mod reader;
-mod recent;
 mod report;
-mod run;
+mod revision;
 mod settings;
 mod status;
-mod summary;
 mod validate;
 
 pub use controller::{EnvoyController, crds, rbac};

@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::DeploymentStatus;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use orlop_api::operator::WorkloadStatus;
-use orlop_reconcile::{Verdict, is_rolled_out, unprivileged};
+use orlop_reconcile::{Child, ChildStep, NotOurs, Verdict, is_rolled_out, unprivileged};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -56,6 +56,13 @@ pub(crate) fn mount(volume: &str, path: &str, read_only: bool) -> Value {
 
 pub(crate) fn secret_volume(volume: &str, secret: &str) -> Value {
     json!({ "name": volume, "secret": { "secretName": secret, "defaultMode": 420 } })
+}
+
+/// The steps for `children`, or none at all if one of their names is a stranger's.
+pub(crate) fn steps<'a>(
+    children: impl IntoIterator<Item = (Child, Option<&'a DynamicObject>)>,
+) -> Result<Vec<ChildStep>, NotOurs> {
+    children.into_iter().filter_map(|(child, live)| child.plan(live).transpose()).collect()
 }
 
 /// Copies the Deployment's status, and says how its owner fares. `changing` is whether it has steps.

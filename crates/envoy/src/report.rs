@@ -1,43 +1,51 @@
-//! What a decision tells users, in the object's status and as an Event.
+//! What the passes of the three kinds say about their object.
 
-use jiff::Timestamp;
-use kube::{Api, Client, ResourceExt};
-use orlop_reconcile::{Action, Change, Conditions, ObjectId, Progress, Scope, Verdict, Warning};
-use serde_json::json;
+use std::time::Duration;
 
-use crate::decision::{Decision, Reconciled};
+use orlop_reconcile::{
+    Error, ErrorKind, Next, NotOurs, Report, StoredObject, SubjectKind, Verdict,
+};
 
-/// A scope in which the object is as the decision wants it.
-pub(crate) fn record<K: Reconciled>(
-    client: &Client,
-    object: &K,
-    decision: &Decision<K>,
-) -> Scope<K> {
-    let api = Api::namespaced(client.clone(), &object.namespace().unwrap_or_default());
-    let mut scope = Scope::open(api, object.clone()).prunable_status(K::PRUNABLE);
-    *scope.object_mut() = decision.wanted.clone();
-    // The spec is written first, and the status must describe what that makes.
-    let edits_spec = json!(object)["spec"] != json!(decision.wanted)["spec"];
-    let generation = object.meta().generation.map(|current| current + i64::from(edits_spec));
-    let (conditions, observed) = scope.object_mut().report_fields();
-    let Verdict { progress, reason, message, .. } = &decision.verdict;
-    Conditions::new(conditions.get_or_insert_default(), generation, Timestamp::now())
-        .report(*progress, reason, message);
-    *observed = generation;
-    scope
+const RESYNC: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Debug)]
+pub(crate) struct Findings<S> {
+    /// The status as it should be stored, but for its conditions.
+    pub(crate) status: Option<S>,
+    pub(crate) verdict: Verdict,
+    /// When to look again, if no watch will say.
+    pub(crate) again: Option<Duration>,
 }
 
-/// On marin3r's CRDs, which prune conditions, this is all that a user gets to see.
-pub(crate) fn warning<K: Reconciled>(object: &K, verdict: &Verdict) -> Option<Warning> {
-    let held_up = ["AwaitingDiscoveryService", "AwaitingTurn"].contains(&verdict.reason);
-    (held_up || verdict.progress == Progress::Stalled)
-        .then(|| Warning::new(ObjectId::of(object), verdict.reason, &verdict.message))
+impl<S: Clone> Findings<S> {
+    pub(crate) fn new(status: &Option<S>, verdict: Verdict) -> Self {
+        Self { status: status.clone(), verdict, again: None }
+    }
+
+    /// A stranger's object carries no label of ours, so no watch tells when it goes.
+    pub(crate) fn conflict(status: &Option<S>, conflict: &NotOurs) -> Self {
+        let verdict = Verdict::stalled("NameConflict", conflict.to_string());
+        Self { again: Some(Duration::from_secs(10)), ..Self::new(status, verdict) }
+    }
+
+    pub(crate) fn report<K>(
+        self,
+        mut object: K,
+        status: fn(&mut K) -> &mut Option<S>,
+    ) -> Report<K> {
+        *status(&mut object) = self.status;
+        let wait = self.again.map_or(RESYNC, |again| again.min(RESYNC));
+        Report::on(object, Some(self.verdict), Next::After(wait))
+    }
 }
 
-pub(crate) fn own_change<K: Reconciled>(scope: &Scope<K>, verdict: &Verdict) -> Option<Change> {
-    let details = vec![format!("{}: {}", verdict.reason, verdict.message)];
-    let object = ObjectId::of(scope.object());
-    scope
-        .is_edited()
-        .then(|| Change::new(Action::Update, object, "its status is out of date", details))
+/// `prunable` are the status fields that marin3r's CRD prunes.
+pub(crate) fn kind<K: StoredObject>(prunable: &'static [&'static str]) -> SubjectKind<K> {
+    let mut kind = SubjectKind::default();
+    kind.prunable = prunable;
+    kind.write_failure = |error: &Error| match error.kind() {
+        ErrorKind::Invalid | ErrorKind::Forbidden => Verdict::stalled("Refused", error.to_string()),
+        _ => Verdict::waiting("WriteFailed", error.to_string()),
+    };
+    kind
 }

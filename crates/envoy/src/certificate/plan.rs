@@ -6,23 +6,46 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
-use orlop_api::operator::{DiscoveryServiceCertificate, DiscoveryServiceCertificateSpec as Spec};
+use orlop_api::operator::{
+    CertificateStatus as Status, DiscoveryServiceCertificate,
+    DiscoveryServiceCertificateSpec as Spec,
+};
 use orlop_reconcile::{
-    Action, Change, NotOurs, ObjectId, Progress, Verdict, controller_reference, is_controlled_by,
-    is_paused,
+    Action, Change, Decision, NotOurs, ObjectId, ObjectStep, Progress, Verdict,
+    controller_reference, is_controlled_by, is_paused,
 };
 
 use super::issue::{CertificateRequest, Pair, hosts};
-use super::secret::{SecretStep, TRUST, fingerprint, pair, value};
+use super::observe::Observed;
+use super::secret::{TRUST, fingerprint, pair, value};
+use super::spec::{issuer_name, secret_name};
 use super::x509::{Certificate, key_from_pem, without_keys};
-use super::{Seen, issuer_name, secret_name};
-use crate::decision::{Decision, Step};
+use crate::report::Findings;
 
 type Object = DiscoveryServiceCertificate;
 
-pub(super) fn decide(object: &Object, seen: &Seen, now: Timestamp) -> Decision<Object> {
-    let mut decision = Decision::new(object, Verdict::ready("Valid", "The certificate is valid."));
-    write_defaults(&mut decision.wanted.spec);
+/// A write to the Secret. Keys that are not ours stay.
+#[derive(Debug)]
+pub(crate) struct SecretStep {
+    pub(super) change: Change,
+    /// With a resource version if the Secret exists.
+    pub(super) metadata: ObjectMeta,
+    /// `None` to leave the certificate as it is.
+    pub(super) request: Option<CertificateRequest>,
+    pub(super) trust: Option<Vec<u8>>,
+}
+
+pub(super) fn plan(
+    stored: &Object,
+    seen: &Observed,
+    now: Timestamp,
+) -> (Decision<SecretStep>, Findings<Status>) {
+    let mut findings =
+        Findings::new(&stored.status, Verdict::ready("Valid", "The certificate is valid."));
+    let (mut decision, mut object) = (Decision::default(), stored.clone());
+    write_defaults(&mut object.spec);
+    let defaults = ObjectStep::update(stored, &object, &[]);
+    decision.writes.extend(defaults.map(|step| step.because("its spec lacks the defaults")));
     let own =
         seen.own.as_ref().filter(|secret| is_controlled_by(&secret.metadata, &object.metadata));
     let held = own.map(pair).unwrap_or_default();
@@ -30,27 +53,35 @@ pub(super) fn decide(object: &Object, seen: &Seen, now: Timestamp) -> Decision<O
 
     if let (Some(stranger), None) = (&seen.own, own) {
         let conflict = NotOurs::new(ObjectId::of(stranger)).to_string();
-        decision.verdict = Verdict::stalled(
+        findings.verdict = Verdict::stalled(
             "NameConflict",
             conflict.replace("rename this object", "change spec.secretRef.name"),
         );
     } else {
         match authority(&object.spec, seen, now) {
-            Ok(issuer) => keep_valid(&mut decision, own, &held, current.as_ref(), issuer, now),
+            Ok(issuer) => decision.steps.extend(keep_valid(
+                &object,
+                &mut findings,
+                own,
+                &held,
+                current.as_ref(),
+                issuer,
+                now,
+            )),
             Err(verdict) => {
                 // One whose time has not come yet mends itself.
-                decision.again = Some(Duration::from_secs(30));
-                decision.verdict = verdict;
+                findings.again = Some(Duration::from_secs(30));
+                findings.verdict = verdict;
             }
         }
     }
     let time = |second| Timestamp::from_second(second).ok().map(Time);
-    let status = decision.wanted.status.get_or_insert_default();
-    status.ready = Some(decision.verdict.progress == Progress::Ready);
+    let status = findings.status.get_or_insert_default();
+    status.ready = Some(findings.verdict.progress == Progress::Ready);
     status.not_before = current.as_ref().and_then(|current| time(current.not_before));
     status.not_after = current.as_ref().and_then(|current| time(current.not_after));
     status.certificate_hash = own.map(fingerprint);
-    decision
+    (decision, findings)
 }
 
 /// marin3r stores these, and its users' tools may expect them.
@@ -68,7 +99,7 @@ fn write_defaults(spec: &mut Spec) {
 /// The issuer, or `None` for a certificate that signs itself.
 fn authority(
     spec: &Spec,
-    seen: &Seen,
+    seen: &Observed,
     now: Timestamp,
 ) -> Result<Option<(Pair, Certificate)>, Verdict> {
     let Some(name) = issuer_name(spec) else { return Ok(None) };
@@ -95,14 +126,14 @@ fn authority(
 }
 
 fn keep_valid(
-    decision: &mut Decision<Object>,
+    object: &Object,
+    findings: &mut Findings<Status>,
     own: Option<&Secret>,
     held: &Pair,
     current: Option<&Certificate>,
     issuer: Option<(Pair, Certificate)>,
     now: Timestamp,
-) {
-    let object = &decision.wanted;
+) -> Option<SecretStep> {
     let (issuer, authority) = issuer.unzip();
     let renews = object.spec.certificate_renewal.as_ref().is_some_and(|renewal| renewal.enabled);
     let fault = match (own, current) {
@@ -118,12 +149,12 @@ fn keep_valid(
     let due = renewal.is_some_and(|at| at <= now.as_millisecond());
     let expiry = current.map(|current| (current.not_after + 1) * 1000);
     let wait = renewal.or(expiry).and_then(|at| u64::try_from(at - now.as_millisecond()).ok());
-    decision.again = wait.filter(|wait| *wait > 0).map(Duration::from_millis);
+    findings.again = wait.filter(|wait| *wait > 0).map(Duration::from_millis);
 
     let frozen = own.is_some_and(|secret| is_paused(&secret.metadata) || !renews);
     if let Some(fault) = fault {
         let (field, secret) = ("spec.certificateRenewal.enabled", secret_name(&object.spec));
-        decision.verdict = match frozen {
+        findings.verdict = match frozen {
             true => Verdict::stalled(
                 "NotRenewed",
                 format!(
@@ -140,13 +171,13 @@ fn keep_valid(
     let stale_trust = own.is_some_and(|own| {
         !is_paused(&own.metadata) && trust.as_ref().is_some_and(|t| t != value(own, TRUST))
     });
-    let (reason, order) = match fault.or(due.then_some("a fifth of its lifetime is left")) {
+    let (reason, request) = match fault.or(due.then_some("a fifth of its lifetime is left")) {
         Some(why) if !frozen => (
             why,
             Some(CertificateRequest { spec: object.spec.clone(), issuer, previous: held.clone() }),
         ),
         None if stale_trust => ("ca.crt is not the issuer's certificate", None),
-        _ => return,
+        _ => return None,
     };
     let metadata = own.map(|own| own.metadata.clone()).unwrap_or_else(|| ObjectMeta {
         name: Some(secret_name(&object.spec).into()),
@@ -156,10 +187,10 @@ fn keep_valid(
     });
     let action = if own.is_some() { Action::Update } else { Action::Create };
     let details = Vec::from_iter(
-        order.as_ref().map(|_| format!("a new certificate for {}", ObjectId::of(object))),
+        request.as_ref().map(|_| format!("a new certificate for {}", ObjectId::of(object))),
     );
     let change = Change::new(action, ObjectId::new("v1", "Secret", &metadata), reason, details);
-    decision.steps.push(Step::Secret(SecretStep { change, metadata, order, trust }));
+    Some(SecretStep { change, metadata, request, trust })
 }
 
 /// Why the certificate will not do.

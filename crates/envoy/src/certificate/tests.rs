@@ -1,16 +1,17 @@
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use orlop_api::operator::DiscoveryServiceCertificate as Object;
+use orlop_api::operator::{CertificateStatus as Status, DiscoveryServiceCertificate as Object};
+use orlop_reconcile::Decision;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::Seen;
-use super::plan::decide;
+use super::observe::Observed;
+use super::plan::{SecretStep, plan};
 use super::secret::pair;
 use super::x509::Certificate;
-use crate::decision::{Decision, Reconciled, Step};
+use crate::report::Findings;
 
 const START: i64 = 1_800_000_000;
 
@@ -31,26 +32,24 @@ impl Held {
         Self { object: serde_json::from_value(object).unwrap(), secret: None }
     }
 
-    fn decide(&self, issuer: Option<&Self>, second: i64) -> Decision<Object> {
-        let seen = Seen {
+    fn plan(&self, issuer: Option<&Self>, second: i64) -> (Decision<SecretStep>, Findings<Status>) {
+        let seen = Observed {
             own: self.secret.clone(),
             issuer: issuer.and_then(|issuer| issuer.secret.clone()),
         };
-        decide(&self.object, &seen, Timestamp::from_second(START + second).unwrap())
+        plan(&self.object, &seen, Timestamp::from_second(START + second).unwrap())
     }
 
     /// Runs a pass, and says why it issued, if it did.
     fn pass(&mut self, issuer: Option<&Self>, second: i64) -> Option<String> {
-        let Step::Secret(step) = self.decide(issuer, second).steps.pop()? else {
-            panic!("not a Secret")
-        };
+        let step = self.plan(issuer, second).0.steps.pop()?;
         let data = self
             .secret
             .get_or_insert(Secret { metadata: step.metadata, ..Secret::default() })
             .data
             .get_or_insert_default();
         data.extend(step.trust.map(|trust| ("ca.crt".into(), ByteString(trust))));
-        let issued = step.order?.issue(START + second).unwrap();
+        let issued = step.request?.issue(START + second).unwrap();
         data.extend([
             ("tls.crt".into(), ByteString(issued.certificate)),
             ("tls.key".into(), ByteString(issued.key)),
@@ -77,7 +76,7 @@ fn it_is_backdated_and_renewed_with_a_fifth_left() {
         (leaf.certificate().not_before - START, leaf.certificate().not_after - START),
         (-60, 940)
     );
-    assert_eq!(leaf.decide(Some(&ca), 0).again.map(|wait| wait.as_secs()), Some(740));
+    assert_eq!(leaf.plan(Some(&ca), 0).1.again.map(|wait| wait.as_secs()), Some(740));
     assert_eq!(leaf.pass(Some(&ca), 739), None);
     assert_eq!(leaf.pass(Some(&ca), 740).as_deref(), Some("a fifth of its lifetime is left"));
 }
@@ -98,7 +97,7 @@ fn each_change_of_spec_or_signer_reissues_once() {
             ..Held::new("leaf", 1000, changes)
         };
         assert_eq!(leaf.pass(Some(&ca), 1).as_deref(), Some(reason));
-        assert!(leaf.decide(Some(&ca), 1).steps.is_empty(), "{reason}");
+        assert!(leaf.plan(Some(&ca), 1).0.steps.is_empty(), "{reason}");
     }
 }
 
@@ -107,17 +106,17 @@ fn nothing_is_reissued_with_renewal_off_or_a_bad_issuer() {
     let ca = issued("ca", 1000, None);
     let mut once = Held::new("leaf", 100, json!({ "certificateRenewal": { "enabled": false } }));
     assert!(once.pass(Some(&ca), 0).is_some());
-    assert_eq!(once.decide(Some(&ca), 80).again.map(|wait| wait.as_secs()), Some(11));
+    assert_eq!(once.plan(Some(&ca), 80).1.again.map(|wait| wait.as_secs()), Some(11));
     let leaf = issued("leaf", 5000, Some(&ca));
-    for (decision, reason) in [
-        (once.decide(Some(&ca), 91), "NotRenewed"),
-        (leaf.decide(Some(&ca), 939), "Valid"),
-        (leaf.decide(Some(&ca), 941), "IssuerUnusable"),
-        (leaf.decide(Some(&once), 1), "IssuerUnusable"),
-        (leaf.decide(None, 1), "IssuerNotFound"),
+    for ((decision, findings), reason) in [
+        (once.plan(Some(&ca), 91), "NotRenewed"),
+        (leaf.plan(Some(&ca), 939), "Valid"),
+        (leaf.plan(Some(&ca), 941), "IssuerUnusable"),
+        (leaf.plan(Some(&once), 1), "IssuerUnusable"),
+        (leaf.plan(None, 1), "IssuerNotFound"),
     ] {
-        assert_eq!((decision.steps.len(), decision.verdict.reason), (0, reason));
-        assert_eq!(decision.wanted.status.unwrap().ready, Some(reason == "Valid"));
+        assert_eq!((decision.steps.len(), findings.verdict.reason), (0, reason));
+        assert_eq!(findings.status.unwrap().ready, Some(reason == "Valid"));
     }
 }
 
@@ -125,7 +124,7 @@ fn nothing_is_reissued_with_renewal_off_or_a_bad_issuer() {
 fn an_issuer_in_another_namespace_is_refused() {
     for (namespace, problems) in [("", 0), ("own", 0), ("other", 1)] {
         let signer = json!({ "signer": { "caSigned": { "caSecretRef": { "name": "ca", "namespace": namespace } } } });
-        assert_eq!(Held::new("leaf", 100, signer).object.problems().len(), problems);
+        assert_eq!(super::problems(&Held::new("leaf", 100, signer).object).len(), problems);
     }
 }
 
@@ -141,7 +140,7 @@ proptest! {
             prop_assert!(old.is_signed_by(&authority) && old.not_after >= START + second);
             leaf.pass(Some(&ca), second);
             prop_assert!(leaf.certificate().not_after <= authority.not_after);
-            prop_assert!(ca.decide(None, second).steps.is_empty() && leaf.decide(Some(&ca), second).steps.is_empty());
+            prop_assert!(ca.plan(None, second).0.steps.is_empty() && leaf.plan(Some(&ca), second).0.steps.is_empty());
         }
     }
 }

@@ -6,27 +6,17 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Service, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::{Resource, ResourceExt};
+use orlop_api::marin3r::server_rules;
 use orlop_api::operator::{CertificateOptions, DiscoveryService, DiscoveryServiceCertificate};
-use orlop_reconcile::{Child, Events, Permission};
+use orlop_reconcile::Child;
 use serde_json::{Value, json};
 
 use super::names::{Names, service_type};
 use crate::pods::{self, from_field, mount, secret_volume};
-use crate::{Settings, certificate, validate};
+use crate::{Settings, certificate, checks};
 
 const TLS: &str = "/etc/marin3r/tls";
 const HOUR: i64 = 3600;
-
-/// What the server may do in its namespace. marin3r's server, if pinned, needs all of it too.
-pub(crate) fn server_permissions() -> Vec<Permission> {
-    let read = ["get", "list", "watch"];
-    vec![
-        Permission::new("", &["secrets", "pods"], &read),
-        Permission::new("discovery.k8s.io", &["endpointslices"], &read),
-        Permission::new("marin3r.3scale.net", &["*"], &["*"]),
-        Events::permission(),
-    ]
-}
 
 pub(super) struct Server<'a> {
     pub(super) object: &'a DiscoveryService,
@@ -46,9 +36,7 @@ impl Server<'_> {
     pub(super) fn certificates(&self) -> [Child; 3] {
         let (names, pki) = (&self.names, self.object.spec.pki_config.as_ref());
         let lifetime = |options: Option<&CertificateOptions>, hours| {
-            options
-                .and_then(|options| validate::lifetime(&options.duration))
-                .unwrap_or(hours * HOUR)
+            options.and_then(|options| checks::lifetime(&options.duration)).unwrap_or(hours * HOUR)
         };
         let ca_lifetime = lifetime(pki.map(|pki| &pki.root_certificate_authority), 26280);
         let server_lifetime = lifetime(pki.map(|pki| &pki.server_certificate), 2160);
@@ -74,15 +62,13 @@ impl Server<'_> {
 
     pub(super) fn access(&self) -> [Child; 3] {
         let Names { workload: name, namespace, .. } = &self.names;
-        let rules: Vec<_> =
-            server_permissions().into_iter().map(|permission| permission.rule).collect();
         let binding = json!({
             "roleRef": { "apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name },
             "subjects": [{ "kind": "ServiceAccount", "name": name, "namespace": namespace }],
         });
         [
             self.child::<ServiceAccount>(name, json!({})),
-            self.child::<Role>(name, json!({ "rules": rules })),
+            self.child::<Role>(name, json!({ "rules": server_rules() })),
             self.child::<RoleBinding>(name, binding),
         ]
     }

@@ -8,9 +8,9 @@ use orlop_api::operator::{DiscoveryServiceCertificate, DynamicReplicas, EnvoyDep
 use orlop_reconcile::Child;
 use serde_json::json;
 
-use super::{certificate_name, workload_name};
+use super::names::{certificate_name, workload_name};
 use crate::discovery_service::Names;
-use crate::{Settings, certificate, pods, validate};
+use crate::{Settings, certificate, checks, pods};
 
 pub(super) struct Fleet<'a> {
     pub(super) object: &'a EnvoyDeployment,
@@ -35,7 +35,7 @@ impl Fleet<'_> {
 
     pub(super) fn certificate(&self) -> Child {
         let name = certificate_name(self.object);
-        let lifetime = self.object.spec.duration.as_deref().and_then(validate::lifetime);
+        let lifetime = self.object.spec.duration.as_deref().and_then(checks::lifetime);
         let body = certificate::body(
             &name,
             &name,

@@ -1,22 +1,22 @@
 //! Decides a fleet's pass. No client, no clock, no await.
 
-use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
-use orlop_api::operator::{DiscoveryService, EnvoyDeployment};
-use orlop_reconcile::{Decoded, Verdict, is_controlled_by, is_taken_over};
+use orlop_api::operator::{DiscoveryService, EnvoyDeployment, WorkloadStatus};
+use orlop_reconcile::{ChildStep, Decision, Decoded, Verdict, is_controlled_by, is_taken_over};
 
 use super::children::Fleet;
-use super::{Seen, certificate_name, workload_name};
+use super::names::{certificate_name, workload_name};
+use super::observe::{Observed, awaits_image, runs_helper};
 use crate::Settings;
-use crate::decision::Decision;
 use crate::discovery_service::Names;
 use crate::pods::{self, HELPER_IMAGE};
+use crate::report::Findings;
 
-pub(super) fn decide(
+pub(super) fn plan(
     object: &EnvoyDeployment,
-    seen: &Seen,
+    seen: &Observed,
     settings: &Settings,
-) -> Decision<EnvoyDeployment> {
+) -> (Decision<ChildStep>, Findings<WorkloadStatus>) {
     let spec = &object.spec;
     let service =
         referenced(&seen.service, "spec.discoveryServiceRef", &spec.discovery_service_ref);
@@ -25,7 +25,8 @@ pub(super) fn decide(
         (Ok(service), Ok(config)) => (service, config),
         (service, config) => {
             let missing: Vec<_> = service.err().into_iter().chain(config.err()).collect();
-            return Decision::new(object, Verdict::stalled("ReferenceNotFound", missing.join(" ")));
+            let verdict = Verdict::stalled("ReferenceNotFound", missing.join(" "));
+            return (Decision::default(), Findings::new(&object.status, verdict));
         }
     };
     let live =
@@ -38,7 +39,11 @@ pub(super) fn decide(
         );
         Some(Verdict::waiting("AwaitingCertificate", message))
     } else {
-        new_image.then(|| reason_to_wait(object, service, seen, settings)).flatten()
+        // On marin3r's CRDs, which prune conditions, an Event is all that a user gets to see.
+        new_image
+            .then(|| reason_to_wait(object, service, seen, settings))
+            .flatten()
+            .map(Verdict::notable)
     };
 
     // While only the image waits, all else goes ahead on the old one.
@@ -61,18 +66,21 @@ pub(super) fn decide(
         Some((fleet.autoscaler(), seen.autoscaler.as_ref())),
         Some((fleet.budget(), seen.budget.as_ref())),
     ];
-    let mut decision = Decision::new(object, Verdict::ready("", ""));
-    if let Err(conflict) = decision.bring_into_line(children.into_iter().flatten()) {
-        return decision.conflict(&conflict);
-    }
-    let status = decision.wanted.status.get_or_insert_default();
-    let rollout = pods::report(status, &workload_name(object), live, !decision.steps.is_empty());
+    let mut decision = match pods::steps(children.into_iter().flatten()) {
+        Ok(steps) => Decision::of(steps),
+        Err(conflict) => {
+            return (Decision::default(), Findings::conflict(&object.status, &conflict));
+        }
+    };
+    let mut status = object.status.clone().unwrap_or_default();
+    let rollout =
+        pods::report(&mut status, &workload_name(object), live, !decision.steps.is_empty());
     decision.exclusive = new_image && held.is_none();
-    decision.verdict = stalled_certificate(object, seen).or(held).unwrap_or(rollout);
-    decision
+    let verdict = stalled_certificate(object, seen).or(held).unwrap_or(rollout);
+    (decision, Findings { status: Some(status), verdict, again: None })
 }
 
-fn stalled_certificate(object: &EnvoyDeployment, seen: &Seen) -> Option<Verdict> {
+fn stalled_certificate(object: &EnvoyDeployment, seen: &Observed) -> Option<Verdict> {
     let mut conditions = seen.certificate.as_ref()?.data["status"]["conditions"].as_array()?.iter();
     let why = conditions.find(|condition| condition["type"] == "Stalled")?["message"].as_str()?;
     Some(Verdict::stalled(
@@ -94,27 +102,11 @@ fn referenced<'a, K: Resource<DynamicType = ()>>(
     }
 }
 
-/// Whether the pods would roll just because the operator is another.
-pub(super) fn awaits_image(
-    object: &EnvoyDeployment,
-    live: &DynamicObject,
-    settings: &Settings,
-) -> bool {
-    let spec = &object.spec;
-    let uses_helper = spec.init_manager.as_ref().is_none_or(|manager| manager.image.is_none())
-        || spec.shutdown_manager.as_ref().is_some_and(|manager| manager.image.is_none());
-    !is_taken_over(&live.metadata) || (uses_helper && !runs_helper(live, settings))
-}
-
-fn runs_helper(deployment: &DynamicObject, settings: &Settings) -> bool {
-    deployment.annotations().get(HELPER_IMAGE) == Some(&settings.helper_image)
-}
-
 /// New pods come up empty without xDS, and a bad image should cost one fleet and not all.
 fn reason_to_wait(
     object: &EnvoyDeployment,
     service: &DiscoveryService,
-    seen: &Seen,
+    seen: &Observed,
     settings: &Settings,
 ) -> Option<Verdict> {
     let server =

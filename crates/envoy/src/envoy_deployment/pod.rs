@@ -8,7 +8,7 @@ use orlop_reconcile::has_flag;
 use serde_json::{Value, json};
 
 use super::children::Fleet;
-use super::{ADMIN_PORT, SHUTDOWN_PORT, certificate_name};
+use super::names::{ADMIN_PORT, SHUTDOWN_PORT, certificate_name};
 use crate::pods::{self, from_field, mount};
 
 /// A newer default would upgrade every proxy that relies on it, unasked.

@@ -3,7 +3,6 @@ use serde_json::{Value, json};
 
 use super::children::Fleet;
 use crate::Settings;
-use crate::decision::Reconciled;
 use crate::discovery_service::Names;
 
 fn fleet(name: &str, mut spec: Value) -> EnvoyDeployment {
@@ -76,11 +75,11 @@ fn a_bad_spec_has_its_field_named() {
             Some("spec.replicas.dynamic.maxReplicas"),
         ),
     ] {
-        let problems = fleet("web", spec).problems();
+        let problems = super::problems(&fleet("web", spec));
         assert_eq!(
             Vec::from_iter(problems.iter().map(|problem| &*problem.field)),
             field.as_slice()
         );
     }
-    assert_eq!(fleet(&"a".repeat(64), json!({})).problems()[0].field, "metadata.name");
+    assert_eq!(super::problems(&fleet(&"a".repeat(64), json!({})))[0].field, "metadata.name");
 }

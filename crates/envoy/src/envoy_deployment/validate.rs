@@ -2,17 +2,18 @@
 
 use kube::ResourceExt;
 use orlop_api::operator::EnvoyDeployment;
-use orlop_reconcile::Problem;
+use orlop_reconcile::{Checks, Problem};
 
-use super::{ADMIN_PORT, SHUTDOWN_PORT, pod};
-use crate::validate::Checks;
+use super::names::{ADMIN_PORT, SHUTDOWN_PORT};
+use super::pod;
+use crate::checks::{require_lifetime, require_short_name};
 
-pub(super) fn of(fleet: &EnvoyDeployment) -> Vec<Problem> {
+pub(crate) fn problems(fleet: &EnvoyDeployment) -> Vec<Problem> {
     let (spec, mut checks) = (&fleet.spec, Checks::default());
-    checks.own_name(&fleet.name_any());
+    require_short_name(&mut checks, &fleet.name_any());
     checks.name("spec.envoyConfigRef", &spec.envoy_config_ref);
     checks.name("spec.discoveryServiceRef", &spec.discovery_service_ref);
-    checks.lifetime("spec.duration", spec.duration.as_deref());
+    require_lifetime(&mut checks, "spec.duration", spec.duration.as_deref());
     if let Some(replicas) = &spec.replicas {
         let both = replicas.static_.is_some() && replicas.dynamic.is_some();
         checks.require(!both, "spec.replicas", "has both static and dynamic. Remove one.");
@@ -74,5 +75,5 @@ pub(super) fn of(fleet: &EnvoyDeployment) -> Vec<Problem> {
         }
     }
     checks.ports(&tcp);
-    checks.0
+    checks.into_problems()
 }

@@ -1,0 +1,15 @@
+//! What a fleet's objects are called, and its default ports.
+
+use kube::ResourceExt;
+use orlop_api::operator::EnvoyDeployment;
+
+pub(super) const ADMIN_PORT: i32 = 9901;
+pub(super) const SHUTDOWN_PORT: i32 = 8090;
+
+pub(super) fn workload_name(fleet: &EnvoyDeployment) -> String {
+    format!("marin3r-envoydeployment-{}", fleet.name_any())
+}
+
+pub(super) fn certificate_name(fleet: &EnvoyDeployment) -> String {
+    format!("envoy-client-cert-{}", fleet.name_any())
+}
