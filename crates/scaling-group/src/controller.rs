@@ -1,28 +1,30 @@
 use std::sync::Arc;
+use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::PartialObjectMeta;
-use kube::{Api, Resource};
-use orlop_api::update::{NodeVersion, ScalingGroup};
+use kube::{Api, Resource, ResourceExt};
+use orlop_api::update::{AutoscalingStrategy, NodeVersion, ScalingGroup};
 use orlop_cloud::NodeGroups;
 use orlop_reconcile::{
-    Context, Controller, Decoded, Error, Events, Permission, Plan, Problem, Status, Update, Watch,
-    async_trait, is_managed, is_paused,
+    Backoff, Context, Controller, Decoded, EditSummary, Error, Events, Identity, Loop, ObjectKey,
+    Permission, Plan, Problem, QueueSettings, Status, Update, Watch, async_trait,
 };
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use serde_json::Value;
 
-use crate::mirror::{self, Mirror};
-use crate::strategy::{self, Strategies};
-use crate::{InvalidSetting, NAME, Settings, eligibility};
+use crate::mirror::MirrorReconciler;
+use crate::strategy::{SEED, StrategyReconciler};
+use crate::{DeploymentName, InvalidSetting, NAME, Settings, eligibility};
 
 /// The `scaling-group` controller.
 pub struct ScalingGroupController {
-    pub(crate) cloud: Arc<dyn NodeGroups>,
-    pub(crate) settings: Settings,
-    pub(crate) last_listing: Gauge,
+    cloud: Arc<dyn NodeGroups>,
+    settings: Settings,
+    last_listing: Gauge,
 }
 
 impl ScalingGroupController {
@@ -30,6 +32,28 @@ impl ScalingGroupController {
     pub fn new(cloud: Arc<dyn NodeGroups>, settings: Settings) -> Result<Self, InvalidSetting> {
         settings.check()?;
         Ok(Self { cloud, settings, last_listing: Gauge::default() })
+    }
+
+    fn passes<'a>(
+        &'a self,
+        context: &'a Context,
+    ) -> (Loop<'a>, Arc<MirrorReconciler<'a>>, Arc<StrategyReconciler<'a>>) {
+        let Self { cloud, settings, last_listing } = self;
+        let (mut of_groups, mut of_strategies) =
+            (QueueSettings::default(), QueueSettings::default());
+        (of_groups.workers, of_groups.min_gap) = (1, settings.min_pass_gap);
+        of_groups.deadline = Duration::from_secs(5 * 60);
+        of_groups.backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(5 * 60));
+        // Each new command restarts the autoscaler, so edits are gathered and no fight runs hot.
+        of_strategies.min_gap = Duration::from_secs(1);
+        let mirror = Arc::new(MirrorReconciler::new(&**cloud, settings, last_listing));
+        let strategies = Arc::new(StrategyReconciler::new(settings, &cloud.conventions()));
+        let passes = Loop::new(context, NAME, of_groups).with(mirror.clone());
+        (
+            passes.then_queue("autoscaling-strategy", of_strategies).with(strategies.clone()),
+            mirror,
+            strategies,
+        )
     }
 }
 
@@ -71,41 +95,63 @@ impl Controller for ScalingGroupController {
 
     // Watches only trigger passes. Passes read live, so they never act on a stale cache.
     async fn run(&self, context: Context) -> Result<(), Error> {
+        let (passes, mirror, strategies) = self.passes(&context);
         let all = || context.client.clone();
         let groups = Watch::new(&context, Api::all(all()), GroupSummary::of);
         let versions = Watch::new(&context, Api::all(all()), wanted_image);
-        let nodes = Watch::new(&context, Api::all(all()), |node: PartialObjectMeta<Node>| {
-            node.metadata.uid
-        });
-        let (group_cache, version_cache) = (groups.cache(), versions.cache());
-        let events = Events::new(&context, NAME);
-        let mirror = Mirror::new(self, &context, &events);
-        let strategy_watch = Strategies::watch(&context);
-        let strategies = Strategies::new(self, &context, &events, strategy_watch.cache());
+        let nodes = Watch::new(&context, Api::all(all()), |node: Identity<Node>| node.uid());
+        let edits = Watch::new(
+            &context,
+            Api::all(all()),
+            |strategy: PartialObjectMeta<AutoscalingStrategy>| EditSummary::of(&strategy),
+        );
+        let (group_cache, version_cache, known) = (groups.cache(), versions.cache(), edits.cache());
 
+        let all_groups = || passes.trigger(ObjectKey::of::<ScalingGroup>(""));
+        let strategy = |name: &str| passes.trigger(ObjectKey::of::<AutoscalingStrategy>(name));
+        // If the cache is not synced, its watch will call this again when it is.
+        let all_strategies =
+            || _ = known.read(|known| known.keys().for_each(|name| strategy(name)));
         let on_group = |update: Update<'_, GroupSummary>| {
             let Update::Changed { old, new, .. } = update else {
-                mirror.trigger();
-                return strategies.trigger_all();
+                all_groups();
+                return all_strategies();
             };
-            if old.map(|old| &old.revision) != new.map(|new| &new.revision) {
-                mirror.trigger();
+            if old.map(|old| &old.edit) != new.map(|new| &new.edit) {
+                all_groups();
             }
             if old.into_iter().chain(new).any(|group| group.autoscaling) {
-                strategies.trigger_all();
+                all_strategies();
             }
         };
-        let mirroring = async {
+        let on_version = |_: Update<'_, _>| {
+            mirror.ask_for_images();
+            all_groups();
+        };
+        // Strategies can contest a Deployment, so a change to one concerns all.
+        let on_strategy = |update: Update<'_, EditSummary>| {
+            strategy(if let Update::Changed { key, .. } = update { key } else { SEED });
+            all_strategies();
+        };
+        // A new watch triggers once it has listed, so nothing is missed while it starts.
+        let watch_deployment = |(name, target): (String, DeploymentName)| {
+            // A Deployment's generation also counts changes to its annotations.
+            let edit = |d: Identity<Deployment>| (d.uid(), d.meta().generation);
+            let watch = Watch::new(&context, Api::namespaced(all(), &target.namespace), edit);
+            watch.named(&target.name).optional().run(move |_| strategy(&name))
+        };
+        let reconcile = async {
             // The first lists fold into the first pass, which spares the cloud a second.
             tokio::join!(group_cache.settled(), version_cache.settled());
-            mirror.run(&group_cache).await;
+            passes.run([]).await;
         };
         tokio::join!(
             groups.run(on_group),
-            versions.run(|_| mirror.trigger_image_check()),
-            nodes.run(|_| mirror.trigger()),
-            mirroring,
-            strategies.run(strategy_watch),
+            versions.run(on_version),
+            nodes.run(|_| all_groups()),
+            edits.run(on_strategy),
+            strategies.targets.run(&context.stop, watch_deployment),
+            reconcile,
         );
         Ok(())
     }
@@ -119,17 +165,14 @@ impl Controller for ScalingGroupController {
     }
 
     async fn plan(&self, context: Context) -> Result<Plan, Error> {
-        let mut plan = Plan::default();
-        let groups = mirror::preview(self, &context, &mut plan).await?;
-        strategy::preview(self, &context, groups, &mut plan).await?;
-        Ok(plan)
+        self.passes(&context).0.preview().await
     }
 }
 
 /// The parts of a ScalingGroup whose change calls for a pass. Our own status writes are not.
 #[derive(PartialEq)]
-pub(crate) struct GroupSummary {
-    revision: Revision,
+struct GroupSummary {
+    edit: EditSummary,
     autoscaling: bool,
     gone: bool,
 }
@@ -137,32 +180,9 @@ pub(crate) struct GroupSummary {
 impl GroupSummary {
     fn of(group: Decoded<ScalingGroup>) -> Self {
         Self {
-            revision: Revision::of(&group),
+            edit: EditSummary::of(&group),
             autoscaling: group.0.as_ref().map_or(true, |group| group.spec.autoscaling),
             gone: group.0.as_ref().is_ok_and(eligibility::is_gone),
-        }
-    }
-}
-
-/// Changes when a user edits an object's spec, or the label and annotation that we honour.
-#[derive(PartialEq)]
-pub(crate) struct Revision {
-    uid: Option<String>,
-    generation: Option<i64>,
-    managed: bool,
-    paused: bool,
-    decodable: bool,
-}
-
-impl Revision {
-    pub(crate) fn of<K: Resource>(object: &Decoded<K>) -> Self {
-        let meta = object.meta();
-        Self {
-            uid: meta.uid.clone(),
-            generation: meta.generation,
-            managed: is_managed(meta),
-            paused: is_paused(meta),
-            decodable: object.0.is_ok(),
         }
     }
 }

@@ -1,74 +1,32 @@
-use futures::{StreamExt, stream};
-use kube::api::{DeleteParams, Preconditions};
-use kube::{Api, Client, ResourceExt};
-use orlop_api::update::ScalingGroup;
-use orlop_reconcile::{Error, ErrorKind, ObjectId, Pass, Scope, create_params};
+//! A step as the write that the loop makes.
 
-use super::step::Step;
-use crate::NAME;
+use orlop_api::update::ScalingGroupSpec;
+use orlop_reconcile::ObjectStep;
 
-const WRITES_AT_ONCE: usize = 8;
+use super::plan::Step;
 
-/// Tries every step, whatever becomes of the others, and returns the failures.
-pub(super) async fn apply(client: &Client, pass: &Pass, steps: Vec<Step>) -> Vec<Error> {
-    let api = &Api::all(client.clone());
-    let results = stream::iter(steps).map(|step| async move {
-        pass.check()?;
-        let change = step.describe();
-        let result = apply_step(api, pass, step).await;
-        match &result {
-            Ok(true) => change.log_applied(NAME),
-            Err(error) if error.kind() != ErrorKind::Conflict => {
-                tracing::warn!(controller = NAME, object = %change.object, "{error}");
-            }
-            _ => {}
+pub(super) fn write(step: &Step) -> Option<ObjectStep> {
+    match step {
+        Step::Create(object) => {
+            let ScalingGroupSpec { group_id, node_group_name, role, min, max, .. } = &object.spec;
+            let role = role.map_or("unknown".into(), |role| role.to_string());
+            let details = vec![format!(
+                "groupId {group_id:?}, nodeGroupName {node_group_name:?}, role {role}, min {min}, max {max}"
+            )];
+            Some(ObjectStep::create(object).because("new cloud group").detailed(details))
         }
-        result
-    });
-    let results: Vec<_> = results.buffer_unordered(WRITES_AT_ONCE).collect().await;
-    results.into_iter().filter_map(Result::err).collect()
-}
-
-/// False if someone else got there first. Their write triggers the next pass.
-async fn apply_step(api: &Api<ScalingGroup>, pass: &Pass, step: Step) -> Result<bool, Error> {
-    let (result, done_already) = match step {
-        Step::Create(wanted) => match pass.apply(create(api, &wanted)).await {
-            Ok(created) => (update(api, created, wanted).await, ErrorKind::NotFound),
-            Err(error) => (Err(error), ErrorKind::Conflict),
-        },
-        Step::Update { object, wanted } => (update(api, object, wanted).await, ErrorKind::NotFound),
-        Step::Delete { object, .. } => {
-            (pass.apply(delete(api, &object)).await, ErrorKind::NotFound)
+        Step::Update { object, wanted } => {
+            let [from, to] = [object, wanted].map(|group| &group.spec.node_group_name);
+            let step = ObjectStep::update(object, wanted, &[])?;
+            let details = vec![format!("spec.nodeGroupName: {from:?} -> {to:?}")];
+            Some(step.because("the group's node-group tag changed").detailed(details))
         }
-    };
-    match result {
-        Err(error) if error.kind() == done_already => Ok(false),
-        result => result.map(|()| true),
+        Step::Delete { object, cause } => {
+            // The user's settings are lost with the object, so the log keeps them.
+            let ScalingGroupSpec { min, max, autoscaling, .. } = object.spec;
+            let lost = format!("it had min {min}, max {max}, autoscaling {autoscaling}");
+            let step = ObjectStep::delete(object)?.detailed(vec![cause.clone(), lost]);
+            Some(step.because("its group has been gone for the removal grace"))
+        }
     }
-}
-
-async fn create(api: &Api<ScalingGroup>, wanted: &ScalingGroup) -> Result<ScalingGroup, Error> {
-    let params = create_params();
-    let bare = ScalingGroup { status: None, ..wanted.clone() };
-    let created = api.create(&params, &bare).await;
-    created.map_err(|error| Error::api(format_args!("create {}", ObjectId::of(wanted)), error))
-}
-
-async fn update(
-    api: &Api<ScalingGroup>,
-    object: ScalingGroup,
-    wanted: ScalingGroup,
-) -> Result<(), Error> {
-    let mut scope = Scope::open(api.clone(), object).prunable_status(&["observedGeneration"]);
-    scope.object_mut().spec.node_group_name = wanted.spec.node_group_name;
-    scope.object_mut().status = wanted.status;
-    scope.close(Ok(())).await
-}
-
-async fn delete(api: &Api<ScalingGroup>, object: &ScalingGroup) -> Result<(), Error> {
-    let unchanged =
-        Preconditions { uid: object.uid(), resource_version: object.resource_version() };
-    let params = DeleteParams::default().preconditions(unchanged);
-    let deleted = api.delete(&object.name_any(), &params).await;
-    deleted.map(drop).map_err(|e| Error::api(format_args!("delete {}", ObjectId::of(object)), e))
 }

@@ -1,13 +1,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
-use kube::{Client, ResourceExt};
+use kube::ResourceExt;
 use orlop_api::update::{NodeVersion, ScalingGroup};
-use orlop_cloud::{Conventions, Gap, Group, Image, Listing};
-use orlop_reconcile::{Decoded, Error, ErrorKind, is_managed, is_paused, list_all};
+use orlop_cloud::{Conventions, Gap, Group, Image, Listing, NodeGroups, Tag};
+use orlop_reconcile::{
+    Decoded, Error, ErrorKind, Reader, Subjects, Verdict, find_condition, is_managed,
+};
 
-use super::status;
-use crate::ScalingGroupController;
+pub(super) const OUTDATED: &str = "Outdated";
+pub(super) const IMAGE_UNAVAILABLE: &str = "ImageUnavailable";
 
 type CloudResult<T> = Result<T, orlop_cloud::Error>;
 
@@ -27,8 +29,17 @@ pub(super) enum Images {
 
 impl Images {
     pub(super) fn include(self, object: &ScalingGroup) -> bool {
-        self == Self::All || !status::has_settled_image(object)
+        self == Self::All || !has_settled_image(object)
     }
+}
+
+/// Whether the object's image was read for its spec as it is now.
+fn has_settled_image(object: &ScalingGroup) -> bool {
+    let outdated = object.status.as_ref().and_then(|s| find_condition(&s.conditions, OUTDATED));
+    outdated.is_some_and(|outdated| {
+        outdated.observed_generation == object.metadata.generation
+            && outdated.reason != IMAGE_UNAVAILABLE
+    })
 }
 
 /// A listing, by identity.
@@ -60,14 +71,14 @@ impl Listed {
 
 /// All that a pass plans from.
 #[derive(Clone, Debug)]
-pub(super) struct Observed {
+pub(crate) struct Observed {
     pub(super) listing: CloudResult<Listed>,
     /// Direct reads of the groups that have an object and are not listed, by identity.
     pub(super) reads: BTreeMap<String, CloudResult<Option<Group>>>,
     pub(super) images: Images,
     /// Deferred images, by reference.
     pub(super) resolved: BTreeMap<String, CloudResult<String>>,
-    pub(super) objects: Vec<Decoded<ScalingGroup>>,
+    pub(super) objects: Subjects<ScalingGroup>,
     pub(super) versions: BTreeMap<String, Decoded<NodeVersion>>,
 }
 
@@ -83,49 +94,43 @@ impl Observed {
         reads.chain(self.resolved.values().filter_map(|image| image.as_ref().err()))
     }
 
-    /// The failures for which the pass should soon be repeated.
-    pub(super) fn failures(&self, conventions: &Conventions) -> Vec<Error> {
-        let plain = |error: &orlop_cloud::Error| Error::other(error.clone());
-        let held = |error| hold_off_like(plain(error), Some(error));
-        let listed = match &self.listing {
-            Ok(listed) => listed,
-            Err(error) => return vec![held(error)],
-        };
+    /// The failures after the listing for which the pass should soon be repeated.
+    fn failures(&self, listed: &Listed, conventions: &Conventions) -> Vec<Error> {
         let mut reads: Vec<_> = self.read_errors().filter(|error| error.is_transient()).collect();
         reads.dedup();
         // What lies behind a gap may be a stranger's, which must hold up nothing of ours.
-        let objects = || self.objects.iter().flat_map(|object| &object.0);
+        let objects = || self.objects.all().iter().flat_map(|object| &object.0);
         let hides_ours =
             |gap: &&Gap| objects().any(|o| gap.covers(&conventions.identity(&o.spec.group_id)));
         let gaps = listed.gaps.iter().filter(|gap| gap.cause.asks_to_wait() || hides_ours(gap));
         let gaps = gaps.map(|gap| &gap.cause).filter(|cause| cause.is_transient());
-        let gaps = gaps.map(|cause| if cause.asks_to_wait() { held(cause) } else { plain(cause) });
+        let gaps =
+            gaps.map(
+                |cause| {
+                    if cause.asks_to_wait() { held(cause) } else { Error::other(cause.clone()) }
+                },
+            );
         reads.into_iter().map(held).chain(gaps).collect()
     }
 }
 
 pub(super) async fn observe(
-    controller: &ScalingGroupController,
-    client: &Client,
+    (cloud, owner): (&dyn NodeGroups, &Tag),
     images: Images,
+    objects: &mut Subjects<ScalingGroup>,
+    read: &Reader<'_>,
 ) -> Result<Observed, Error> {
-    let (cloud, conventions) = (&controller.cloud, controller.cloud.conventions());
-    let listing = cloud.list(&controller.settings.owner()).await;
-    let listing = listing.map(|listing| Listed::new(listing, &conventions));
-    let (objects, versions) = match tokio::try_join!(list_all(client), versions(client)) {
-        Ok(lists) => lists,
-        Err(error) => return Err(hold_off_like(error, listing.as_ref().err())),
-    };
-    let (reads, resolved) = Default::default();
+    objects.add(read.all_in_cluster().await?);
+    let (versions, conventions) = (versions(read).await?, cloud.conventions());
+    let listing = cloud.list(owner).await.map(|listing| Listed::new(listing, &conventions));
+    let (reads, resolved, objects) = (BTreeMap::new(), BTreeMap::new(), objects.clone());
     let mut seen = Observed { listing, reads, images, resolved, objects, versions };
-    let Ok(listed) = &seen.listing else { return Ok(seen) };
+    let Some(listed) = read.tolerate(seen.listing.as_ref().map_err(held)) else { return Ok(seen) };
 
-    let live = seen.objects.iter().filter_map(|object| object.0.as_ref().ok());
-    let live =
-        live.filter(|object| !is_paused(&object.metadata) && !object.spec.group_id.is_empty());
+    let live = seen.objects.active().filter(|object| !object.spec.group_id.is_empty());
     let live: Vec<_> = live.map(|o| (conventions.identity(&o.spec.group_id), o)).collect();
 
-    let mut reader = Reader::after(listed);
+    let mut cloud_reads = CloudReads::after(listed);
     let unlisted: BTreeMap<_, _> = live
         .iter()
         .filter(|(identity, _)| !listed.groups.contains_key(identity))
@@ -135,7 +140,7 @@ pub(super) async fn observe(
         .collect();
     let unlisted_ids = &unlisted;
     let get = |identity: String| async move { cloud.get(&unlisted_ids[&identity]).await };
-    seen.reads = reader.read_all(unlisted.keys().cloned().collect(), get).await;
+    seen.reads = cloud_reads.read_all(unlisted.keys().cloned().collect(), get).await;
 
     let has_object: BTreeSet<_> = live.iter().map(|(identity, _)| identity).collect();
     let newcomers = listed.groups.keys().filter(|identity| !has_object.contains(identity));
@@ -148,33 +153,35 @@ pub(super) async fn observe(
         }
     }
     let resolve = |reference: String| async move { cloud.resolve_image(&reference).await };
-    seen.resolved = reader.read_all(references, resolve).await;
+    seen.resolved = cloud_reads.read_all(references, resolve).await;
+    // Each shows in the conditions of the objects that it concerns.
+    seen.failures(listed, &conventions).into_iter().for_each(|error| read.retry_for(error));
     Ok(seen)
 }
 
 /// A cluster without the NodeVersion kind simply has none.
-async fn versions(client: &Client) -> Result<BTreeMap<String, Decoded<NodeVersion>>, Error> {
-    match list_all::<NodeVersion>(client).await {
+async fn versions(read: &Reader<'_>) -> Result<BTreeMap<String, Decoded<NodeVersion>>, Error> {
+    match read.all_in_cluster::<NodeVersion>().await {
         Ok(all) => Ok(all.into_iter().map(|version| (version.name_any(), version)).collect()),
         Err(error) if error.kind() == ErrorKind::MissingCrd => Ok(BTreeMap::new()),
         Err(error) => Err(error),
     }
 }
 
-/// Leaves a failing cloud alone for the backoff, whatever `error` the pass ends with.
-fn hold_off_like(error: Error, cloud: Option<&orlop_cloud::Error>) -> Error {
-    match cloud {
-        Some(cloud) => error.hold_off(cloud.retry_after().unwrap_or_default()),
-        None => error,
-    }
+/// Leaves a failing cloud alone for the backoff.
+fn held(failure: &orlop_cloud::Error) -> Error {
+    let verdict = Verdict::waiting(Verdict::FAILED, format!("{}.", failure.summary()));
+    Error::other(failure.clone())
+        .hold_off(failure.retry_after().unwrap_or_default())
+        .reported_as(verdict)
 }
 
 /// Makes a pass's further cloud reads, and gives up on a cloud that throttles or is down.
-struct Reader {
+struct CloudReads {
     given_up: Option<orlop_cloud::Error>,
 }
 
-impl Reader {
+impl CloudReads {
     fn after(listed: &Listed) -> Self {
         let mut causes = listed.gaps.iter().map(|gap| &gap.cause);
         Self { given_up: causes.find(|cause| cause.asks_to_wait()).cloned() }

@@ -7,19 +7,26 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use orlop_api::update::{NodeRole, ScalingGroup, ScalingGroupSpec};
 use orlop_cloud::{Conventions, ErrorKind, Group};
-use orlop_reconcile::{MANAGED_BY, MANAGER, ObjectId, Warning, is_managed, is_paused};
+use orlop_reconcile::{MANAGED_BY, MANAGER, ObjectId, Warning, is_managed};
 
+use super::naming;
 use super::observe::{Listed, Observed};
 use super::presence::Presence;
-use super::step::Step;
 use super::tags::{Profile, profile};
-use super::{naming, status};
 use crate::Settings;
 
 const NODE_VERSION: &str = "constellation-version";
 
+#[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a pass has few steps, and all are large")]
+pub(super) enum Step {
+    Create(ScalingGroup),
+    Update { object: ScalingGroup, wanted: ScalingGroup },
+    Delete { object: ScalingGroup, cause: String },
+}
+
 #[derive(Debug, Default)]
-pub(super) struct MirrorPlan {
+pub(crate) struct MirrorPlan {
     /// At most one for each object, so they may be applied in any order.
     pub(super) steps: Vec<Step>,
     pub(super) warnings: Vec<Warning>,
@@ -35,15 +42,7 @@ pub(super) fn plan(
 ) -> MirrorPlan {
     let mut planner = Planner { settings, conventions, seen, now, plan: MirrorPlan::default() };
     planner.plan.warnings.extend(seen.versions.values().filter_map(|version| version.warning()));
-    for object in &seen.objects {
-        planner.plan.warnings.extend(object.warning());
-        if let Ok(object) = &object.0
-            && !is_paused(&object.metadata)
-            && object.metadata.deletion_timestamp.is_none()
-        {
-            planner.keep_up(object);
-        }
-    }
+    seen.objects.active().for_each(|object| planner.plan_object(object));
     if let Ok(listed) = &seen.listing {
         planner.add_newcomers(listed);
         planner.warn_about_listing(listed);
@@ -60,7 +59,7 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn keep_up(&mut self, object: &ScalingGroup) {
+    fn plan_object(&mut self, object: &ScalingGroup) {
         let Self { settings, conventions, seen, now, .. } = *self;
         let (identity, owner) = (conventions.identity(&object.spec.group_id), settings.owner());
         let listed = seen.listing.as_ref().ok();
@@ -87,29 +86,13 @@ impl Planner<'_> {
             self.warn_about_size(object, group);
         }
         if wanted.spec != object.spec {
-            // The spec is written first, and the status must describe what that makes.
-            wanted.metadata.generation = object.metadata.generation.map(|current| current + 1);
-        }
-        let mut status = status::derive(
-            object,
-            wanted.metadata.generation,
-            presence.as_ref(),
-            conventions,
-            seen,
-            now,
-        );
-        let stored = object.status.clone().unwrap_or_default();
-        // Our CRD defaults this field, so its absence means that the installed CRD prunes it.
-        status.observed_generation = stored.observed_generation.and(status.observed_generation);
-        if wanted.spec != object.spec || status != stored {
-            wanted.status = Some(status);
             self.plan.steps.push(Step::Update { object: object.clone(), wanted });
         }
     }
 
     fn add_newcomers(&mut self, listed: &Listed) {
-        let Self { settings, conventions, seen, now, .. } = *self;
-        let claimed: BTreeSet<_> = (seen.objects.iter())
+        let Self { settings, conventions, seen, .. } = *self;
+        let claimed: BTreeSet<_> = (seen.objects.all().iter())
             .map(|object| match &object.0 {
                 Ok(object) => conventions.identity(&object.spec.group_id),
                 Err(undecodable) => conventions.identity(undecodable.text_at("/spec/groupId")),
@@ -120,7 +103,8 @@ impl Planner<'_> {
             .filter(|(_, group)| profile(settings, conventions, group).mirrored)
             .map(|(identity, group)| (identity.as_str(), group.name.as_str()))
             .collect();
-        let names = naming::assign(&newcomers, seen.objects.iter().map(|o| o.name_any()).collect());
+        let names =
+            naming::assign(&newcomers, seen.objects.all().iter().map(|o| o.name_any()).collect());
 
         for identity in newcomers.keys() {
             let group = &listed.groups[*identity];
@@ -130,10 +114,7 @@ impl Planner<'_> {
                 self.warn(ObjectId::external("Cloud group", &group.id), "NameTaken", note);
                 continue;
             };
-            let mut object = new_object(name, group, profile(settings, conventions, group));
-            let status =
-                status::derive(&object, Some(1), Some(&Presence::Found), conventions, seen, now);
-            object.status = Some(status);
+            let object = new_object(name, group, profile(settings, conventions, group));
             self.plan.steps.push(Step::Create(object));
         }
     }

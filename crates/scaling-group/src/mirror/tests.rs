@@ -7,13 +7,15 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use orlop_api::update::{NodeRole, ScalingGroup};
 use orlop_cloud::{Conventions, Error, ErrorKind, Gap, Group, Image, Listing};
-use orlop_reconcile::{Decoded, MANAGED_BY, PAUSED, find_condition, is_managed};
+use orlop_reconcile::{
+    Decoded, MANAGED_BY, PAUSED, SubjectKind, Subjects, find_condition, is_managed,
+};
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::observe::{Images, Listed, Observed};
-use super::plan::{MirrorPlan, plan};
-use super::step::{Step, project};
+use super::plan::{MirrorPlan, Step, plan};
+use super::report::{conclude, differences};
 use super::tags::profile;
 use crate::Settings;
 use crate::fixtures::{object, seeded};
@@ -94,6 +96,8 @@ impl World {
         let name = "constellation-version";
         let version =
             self.wanted_image.map(|image| (name.into(), object(name, json!({ "image": image }))));
+        let mut objects = Subjects::default();
+        objects.add(self.objects.clone());
         Observed {
             listing: match self.weather {
                 Weather::ListingFails => Err(down()),
@@ -108,18 +112,48 @@ impl World {
             ]
             .map(|(reference, image)| (reference.into(), image))
             .into(),
-            objects: self.objects.clone(),
+            objects,
             versions: version.into_iter().collect(),
         }
     }
 
     fn plan(&self) -> MirrorPlan {
+        self.plan_from(&self.observe())
+    }
+
+    /// The plan, and after its steps one for each status that the report then changes.
+    fn plan_from(&self, seen: &Observed) -> MirrorPlan {
         let now = Timestamp::from_second(self.second).unwrap();
-        plan(&self.settings, &self.conventions, &self.observe(), now)
+        let mut plan = plan(&self.settings, &self.conventions, seen, now);
+        let mut after = self.clone();
+        after.apply(&plan.steps);
+        let latest = after.objects.iter().flat_map(|object| &object.0);
+        for latest in latest.filter(|object| seen.objects.is_active(object)) {
+            let read = seen.objects.active().find(|read| read.name_any() == latest.name_any());
+            let both = (read.unwrap_or(latest), latest.clone());
+            let (mut wanted, verdict) =
+                conclude(&self.settings, &self.conventions, seen, both, now);
+            verdict
+                .inspect(|verdict| (SubjectKind::default().set_verdict)(&mut wanted, verdict, now));
+            if wanted != *latest {
+                plan.steps.push(Step::Update { object: latest.clone(), wanted });
+            }
+        }
+        plan
     }
 
     fn apply(&mut self, steps: &[Step]) {
-        self.objects = project(std::mem::take(&mut self.objects), steps);
+        let mut by_name: BTreeMap<_, _> =
+            self.objects.drain(..).map(|o| (o.name_any(), o)).collect();
+        for step in steps {
+            match step {
+                Step::Create(wanted) | Step::Update { wanted, .. } => {
+                    by_name.insert(wanted.name_any(), Decoded(Ok(wanted.clone())))
+                }
+                Step::Delete { object, .. } => by_name.remove(&object.name_any()),
+            };
+        }
+        self.objects = by_name.into_values().collect();
     }
 
     fn pass(&mut self) -> MirrorPlan {
@@ -168,7 +202,16 @@ fn a_plan_reads_well() {
     world.cloud.extend([renamed, worker("Team_A.Workers")].map(|group| (group.id.clone(), group)));
     world.cloud.get_mut("going").unwrap().deleting = true;
     let plan = world.plan();
-    let steps = plan.steps.iter().map(|step| step.describe().to_string());
+    let steps = plan.steps.iter().map(|step| match step {
+        Step::Update { object, wanted } if object.spec == wanted.spec => {
+            format!(
+                "status of {}\n    {}",
+                object.name_any(),
+                differences(object, wanted).join("\n    ")
+            )
+        }
+        step => super::apply::write(step).unwrap().change().to_string(),
+    });
     let lines: Vec<_> = steps.chain(plan.warnings.iter().map(ToString::to_string)).collect();
     insta::assert_snapshot!(lines.join("\n"));
 }
@@ -277,7 +320,7 @@ fn paused_and_undecodable_objects_are_left_alone_and_get_no_twin() {
     world.objects.push(object("bad", json!({ "groupId": "b", "min": "many" })));
     world.pass();
     let plan = world.pass_after(GRACE);
-    assert_eq!((plan.steps.len(), reasons(&plan)), (0, vec!["Undecodable"]));
+    assert_eq!((plan.steps.len(), reasons(&plan)), (0, vec![]));
     assert_eq!(world.names(), ["a", "bad", "paused"]);
     assert_eq!(world.condition("paused", "CloudGroupPresent"), "True/Found");
 }
@@ -304,7 +347,7 @@ fn a_pass_that_reads_no_images_leaves_outdated_alone_even_as_it_edits_the_spec()
     world.object("a").spec.node_group_name = "old".into();
     world.cloud.get_mut("a").unwrap().image = Image::Unavailable("it was not read".into());
     let seen = Observed { images: Images::Unsettled, ..world.observe() };
-    world.apply(&plan(&world.settings, &world.conventions, &seen, Timestamp::UNIX_EPOCH).steps);
+    world.apply(&world.plan_from(&seen).steps);
     assert_eq!(world.object("a").spec.node_group_name, "worker_default");
     assert_eq!(world.condition("a", "Outdated"), "False/ScalingGroupNodeImageUpToDate");
 }

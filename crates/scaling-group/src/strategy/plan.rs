@@ -1,30 +1,28 @@
 //! Decides what one strategy does to its Deployment. No client, no clock, no await.
 
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::{Resource, ResourceExt};
-use orlop_api::update::{AutoscalingStrategy, AutoscalingStrategySpec, ScalingGroup};
+use kube::ResourceExt;
+use orlop_api::update::{AutoscalingStrategy, AutoscalingStrategySpec};
 use orlop_cloud::Conventions;
-use orlop_reconcile::{Action, Change, Decoded, ObjectId, Problem, Warning, has_flag, is_paused};
+use orlop_reconcile::{
+    Action, Change, ObjectId, Problem, Verdict, Warning, has_flag, is_paused, oldest,
+};
 
 use super::command;
+use super::observe::{Observed, target};
 use crate::{DeploymentName, Settings};
 
 /// The strategy made at start-up.
-pub(super) const SEED: &str = "autoscalingstrategy";
+pub(crate) const SEED: &str = "autoscalingstrategy";
 /// On a Deployment: its present flags may be dropped.
 pub(super) const ADOPT: &str = "orlop.dev/adopt";
 /// On a strategy: the UID of the Deployment that it has taken. From then on, a stray flag is drift.
 pub(super) const TAKEN: &str = "orlop.dev/deployment-uid";
 
-/// All that a pass over one strategy plans from.
-pub(super) struct Observed<'a> {
-    pub(super) strategies: &'a [Decoded<AutoscalingStrategy>],
-    pub(super) groups: &'a [Decoded<ScalingGroup>],
-    pub(super) deployment: Option<&'a Deployment>,
-}
-
 #[derive(Debug, PartialEq)]
-pub(super) struct Configure {
+pub(crate) struct Configure {
+    /// Of the Deployment, as it was planned from.
+    pub(super) resource_version: Option<String>,
     /// `None` for a Deployment with no container.
     pub(super) command: Option<Vec<String>>,
     pub(super) replicas: i32,
@@ -32,17 +30,16 @@ pub(super) struct Configure {
 }
 
 #[derive(Debug)]
-pub(super) struct StrategyPlan {
-    pub(super) configure: Option<Configure>,
+pub(crate) struct StrategyPlan {
+    pub(crate) configure: Option<Configure>,
+    /// Why the Deployment may not be written to.
+    pub(crate) blocked: Option<Verdict>,
     /// The strategy as it should be once the Deployment is configured.
     pub(super) wanted: AutoscalingStrategy,
     pub(super) warnings: Vec<Warning>,
 }
 
-pub(super) fn seed(
-    settings: &Settings,
-    conventions: &Conventions,
-) -> (AutoscalingStrategy, Change) {
+pub(super) fn seed(settings: &Settings, conventions: &Conventions) -> AutoscalingStrategy {
     let mut spec = AutoscalingStrategySpec::default();
     let deployment = &settings.autoscaler_deployment;
     spec.enabled = true;
@@ -56,40 +53,25 @@ pub(super) fn seed(
         ("v", "2"),
     ];
     spec.autoscaler_extra_args = arguments.map(|(key, value)| (key.into(), value.into())).into();
-    let strategy = AutoscalingStrategy::new(SEED, spec);
-    let details = vec![format!("enabled, for the Deployment {deployment}")];
-    let change = Change::new(Action::Create, ObjectId::of(&strategy), "it is missing", details);
-    (strategy, change)
+    AutoscalingStrategy::new(SEED, spec)
 }
 
-/// The Deployment that `strategy` names, if that is a valid name.
-pub(super) fn target(strategy: &Decoded<AutoscalingStrategy>) -> Option<DeploymentName> {
-    match &strategy.0 {
-        Ok(AutoscalingStrategy { spec, .. }) => {
-            DeploymentName::new(&spec.deployment_namespace, &spec.deployment_name)
-        }
-        Err(undecodable) => DeploymentName::new(
-            undecodable.text_at("/spec/deploymentNamespace"),
-            undecodable.text_at("/spec/deploymentName"),
-        ),
-    }
-}
-
-pub(super) fn plan(strategy: &AutoscalingStrategy, seen: &Observed<'_>) -> StrategyPlan {
-    let mut plan = StrategyPlan { configure: None, wanted: strategy.clone(), warnings: Vec::new() };
-    if is_paused(&strategy.metadata) {
-        return plan;
-    }
+pub(crate) fn plan(strategy: &AutoscalingStrategy, seen: &Observed) -> StrategyPlan {
+    let mut plan = StrategyPlan {
+        configure: None,
+        blocked: None,
+        wanted: strategy.clone(),
+        warnings: Vec::new(),
+    };
     let spec = &strategy.spec;
-    let current = seen.deployment.and_then(command_of);
+    let current = seen.deployment.as_ref().and_then(command_of);
     let command =
-        command::build(spec, seen.groups, current.unwrap_or_default(), &mut plan.warnings);
-    let mut replicas = seen.deployment.and_then(|d| d.spec.as_ref()?.replicas).unwrap_or_default();
+        command::build(spec, &seen.groups, current.unwrap_or_default(), &mut plan.warnings);
+    let mut replicas =
+        seen.deployment.as_ref().and_then(|d| d.spec.as_ref()?.replicas).unwrap_or_default();
 
     match permitted(strategy, seen) {
-        Err((reason, note)) => {
-            plan.warnings.push(Warning::new(ObjectId::of(strategy), reason, note))
-        }
+        Err(verdict) => plan.blocked = Some(verdict),
         Ok(deployment) if is_paused(&deployment.metadata) => {}
         Ok(deployment) => {
             let wanted = i32::from(spec.enabled);
@@ -104,7 +86,12 @@ pub(super) fn plan(strategy: &AutoscalingStrategy, seen: &Observed<'_>) -> Strat
                 }
                 let reason = format!("it differs from {}", ObjectId::of(strategy));
                 let change = Change::new(Action::Update, ObjectId::of(deployment), reason, details);
-                plan.configure = Some(Configure { command, replicas: wanted, change });
+                plan.configure = Some(Configure {
+                    resource_version: deployment.resource_version(),
+                    command,
+                    replicas: wanted,
+                    change,
+                });
             }
             replicas = wanted;
             plan.wanted
@@ -121,25 +108,7 @@ pub(super) fn plan(strategy: &AutoscalingStrategy, seen: &Observed<'_>) -> Strat
     plan
 }
 
-/// The write to the strategy itself, if the plan has one.
-pub(super) fn record(
-    strategy: &AutoscalingStrategy,
-    wanted: &AutoscalingStrategy,
-) -> Option<Change> {
-    let mut details = Vec::new();
-    if wanted.annotations().get(TAKEN) != strategy.annotations().get(TAKEN) {
-        details.push(format!("annotation {TAKEN}: the Deployment is taken"));
-    }
-    if wanted.status != strategy.status {
-        let (enabled, replicas) = replicas_of(wanted);
-        details.push(format!("status: enabled {enabled}, replicas {replicas}"));
-    }
-    let reason = "it records the state of its Deployment";
-    (!details.is_empty())
-        .then(|| Change::new(Action::Update, ObjectId::of(strategy), reason, details))
-}
-
-fn replicas_of(strategy: &AutoscalingStrategy) -> (bool, i32) {
+pub(super) fn replicas_of(strategy: &AutoscalingStrategy) -> (bool, i32) {
     let status = strategy.status.clone().unwrap_or_default();
     (status.enabled.unwrap_or_default(), status.replicas.unwrap_or_default())
 }
@@ -167,33 +136,28 @@ pub(crate) fn check(spec: &AutoscalingStrategySpec) -> Result<DeploymentName, Pr
     })
 }
 
-/// The Deployment, if this strategy may write to it; otherwise a warning's reason and note.
+/// The Deployment, if this strategy may write to it.
 fn permitted<'a>(
     strategy: &AutoscalingStrategy,
-    seen: &Observed<'a>,
-) -> Result<&'a Deployment, (&'static str, String)> {
+    seen: &'a Observed,
+) -> Result<&'a Deployment, Verdict> {
     let spec = &strategy.spec;
-    let name = check(spec).map_err(|problem| ("InvalidSpec", problem.to_string()))?;
+    let name = check(spec).map_err(|problem| Problem::verdict(&[problem]))?;
     let rivals = seen.strategies.iter().filter(|other| target(other).as_ref() == Some(&name));
-    // One that does not exist yet will be the youngest.
-    let oldest = rivals.map(Resource::meta).min_by_key(|meta| {
-        (meta.creation_timestamp.is_none(), &meta.creation_timestamp, &meta.name)
-    });
-    if let Some(oldest) = oldest.and_then(|meta| meta.name.as_ref())
-        && Some(oldest) != strategy.metadata.name.as_ref()
-    {
+    let oldest = oldest(rivals, |_| false).map(ResourceExt::name_any);
+    if let Some(oldest) = oldest.filter(|oldest| *oldest != strategy.name_any()) {
         let note = format!(
             "The older strategy {oldest} controls the Deployment {name}. Delete one of the two, or \
              change spec.deploymentName."
         );
-        return Err(("DeploymentContested", note));
+        return Err(Verdict::stalled("DeploymentContested", note));
     }
-    let Some(deployment) = seen.deployment else {
+    let Some(deployment) = &seen.deployment else {
         let note = format!(
             "The Deployment {name} does not exist. Install the cluster-autoscaler, or correct \
              spec.deploymentNamespace and spec.deploymentName."
         );
-        return Err(("DeploymentNotFound", note));
+        return Err(Verdict::stalled("DeploymentNotFound", note));
     };
     let taken =
         strategy.annotations().get(TAKEN).is_some_and(|uid| deployment.uid().as_ref() == Some(uid));
@@ -205,7 +169,7 @@ fn permitted<'a>(
              spec.autoscalerExtraArgs, or annotate it {ADOPT}=true to drop them: {}",
             flags.join(", ")
         );
-        return Err(("FlagsWouldBeLost", note));
+        return Err(Verdict::stalled("FlagsWouldBeLost", note));
     }
     Ok(deployment)
 }

@@ -3,15 +3,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use orlop_api::update::{AutoscalingStrategy, ScalingGroup};
 use orlop_cloud::Conventions;
-use orlop_reconcile::{Conditions, Decoded, PAUSED, Truth};
+use orlop_reconcile::{Conditions, Decoded, Truth};
 use serde_json::{Value, json};
 
-use super::plan::{ADOPT, Observed, StrategyPlan, TAKEN, plan, record, seed};
+use super::observe::Observed;
+use super::plan::{ADOPT, StrategyPlan, TAKEN, plan, seed};
 use crate::Settings;
 use crate::fixtures::object;
 
 fn strategy() -> AutoscalingStrategy {
-    seed(&Settings::new("uid"), &Conventions::new("aws")).0
+    seed(&Settings::new("uid"), &Conventions::new("aws"))
 }
 
 fn deployment(replicas: i32, command: &[&str]) -> Deployment {
@@ -30,7 +31,8 @@ fn plan_for(
     groups: &[Decoded<ScalingGroup>],
     deployment: Option<&Deployment>,
 ) -> StrategyPlan {
-    plan(strategy, &Observed { strategies: &[Decoded(Ok(strategy.clone()))], groups, deployment })
+    let strategies = vec![Decoded(Ok(strategy.clone()))];
+    plan(strategy, &Observed { strategies, groups: groups.into(), deployment: deployment.cloned() })
 }
 
 fn command(plan: &StrategyPlan) -> Vec<&str> {
@@ -43,7 +45,7 @@ fn nodes(plan: &StrategyPlan) -> Vec<&str> {
 
 fn refusal(plan: &StrategyPlan) -> String {
     assert_eq!(plan.configure, None);
-    plan.warnings.iter().map(|warning| format!("{}: {}", warning.reason, warning.note)).collect()
+    plan.blocked.iter().map(|verdict| format!("{}: {}", verdict.reason, verdict.message)).collect()
 }
 
 #[test]
@@ -62,7 +64,7 @@ fn the_command_is_sorted_bytewise_and_a_second_plan_is_empty() {
     ];
     assert_eq!(command(&first), expected);
     let second = plan_for(&first.wanted, &groups, Some(&deployment(1, &expected)));
-    assert_eq!((record(&first.wanted, &second.wanted), second.configure), (None, None));
+    assert_eq!((second.wanted, second.configure), (first.wanted, None));
 }
 
 #[test]
@@ -135,8 +137,10 @@ fn the_oldest_strategy_wins_and_then_the_lowest_name() {
         strategy
     };
     let all = [aged("a", 2), aged("c", 1), aged("b", 1), strategy()];
-    let (strategies, deployment) = (all.clone().map(|s| Decoded(Ok(s))), deployment(0, &[]));
-    let seen = Observed { strategies: &strategies, groups: &[], deployment: Some(&deployment) };
+    let mut terminating = aged("oldest", 0);
+    terminating.metadata.deletion_timestamp = terminating.metadata.creation_timestamp.clone();
+    let strategies = all.iter().chain([&terminating]).map(|s| Decoded(Ok(s.clone()))).collect();
+    let seen = Observed { strategies, groups: Vec::new(), deployment: Some(deployment(0, &[])) };
     assert_eq!(
         all.each_ref().map(|s| plan(s, &seen).configure.is_some()),
         [false, false, true, false]
@@ -161,17 +165,15 @@ fn with_no_container_only_the_replicas_are_set() {
 }
 
 #[test]
-fn nothing_is_written_for_a_bad_or_paused_strategy_or_a_missing_deployment() {
+fn nothing_is_written_for_a_bad_strategy_or_a_missing_deployment() {
     let missing = plan_for(&strategy(), &[], None);
     assert!(refusal(&missing).starts_with("DeploymentNotFound"));
     assert_eq!(missing.wanted, strategy());
 
-    let (mut named, mut dashed, mut paused) = (strategy(), strategy(), strategy());
+    let (mut named, mut dashed) = (strategy(), strategy());
     named.spec.deployment_name = "a/../b".into();
     dashed.spec.autoscaler_extra_args.insert("--v".into(), "4".into());
-    paused.annotations_mut().insert(PAUSED.into(), "true".into());
     let refusal = |strategy| refusal(&plan_for(strategy, &[], Some(&deployment(0, &[]))));
     assert!(refusal(&named).contains("spec.deploymentName"));
     assert!(refusal(&dashed).contains("spec.autoscalerExtraArgs"));
-    assert_eq!(refusal(&paused), "");
 }

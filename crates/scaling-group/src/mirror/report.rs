@@ -3,79 +3,67 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use orlop_api::update::{ScalingGroup, ScalingGroupStatus};
+use orlop_api::update::ScalingGroup;
 use orlop_cloud::{Conventions, Image};
-use orlop_reconcile::{Conditions, Progress, Truth, find_condition, is_managed};
+use orlop_reconcile::{Conditions, Truth, Verdict, find_condition, is_managed};
 
-use super::observe::Observed;
+use super::observe::{IMAGE_UNAVAILABLE, OUTDATED, Observed};
 use super::presence::Presence;
-use crate::{CLOUD_GROUP_PRESENT, eligibility};
+use crate::{CLOUD_GROUP_PRESENT, Settings, eligibility};
 
-const OUTDATED: &str = "Outdated";
-const IMAGE_UNAVAILABLE: &str = "ImageUnavailable";
-
-/// Whether the object's image was read for its spec as it is now.
-pub(super) fn has_settled_image(object: &ScalingGroup) -> bool {
-    let outdated = object.status.as_ref().and_then(|s| find_condition(&s.conditions, OUTDATED));
-    outdated.is_some_and(|outdated| {
-        outdated.observed_generation == object.metadata.generation
-            && outdated.reason != IMAGE_UNAVAILABLE
-    })
-}
-
-/// The status that `object` should have at `generation`. `presence` is `None` if the listing failed.
-pub(super) fn derive(
-    object: &ScalingGroup,
-    generation: Option<i64>,
-    presence: Option<&Presence>,
+/// `latest` with the status that it should have. It is `object` as the pass has left it.
+pub(super) fn conclude(
+    settings: &Settings,
     conventions: &Conventions,
     seen: &Observed,
+    (object, mut latest): (&ScalingGroup, ScalingGroup),
     now: Timestamp,
-) -> ScalingGroupStatus {
+) -> (ScalingGroup, Option<Verdict>) {
     let mut status = object.status.clone().unwrap_or_default();
 
     let identity = conventions.identity(&object.spec.group_id);
+    let listed = seen.listing.as_ref().ok();
+    let presence =
+        listed.map(|listed| Presence::of(object, &identity, &settings.owner(), listed, seen));
     let missed = presence.is_some() && seen.group(&identity).is_none();
     let image = (missed || seen.images.include(object)).then(|| image(&identity, seen));
     if let Some(Ok(image)) = &image {
         status.image_reference.clone_from(image);
     }
 
-    let mut conditions = Conditions::new(&mut status.conditions, generation, now);
-    if let Some(presence) = presence {
+    let mut conditions = Conditions::new(&mut status.conditions, latest.metadata.generation, now);
+    if let Some(presence) = &presence {
         conditions.set(
             CLOUD_GROUP_PRESENT,
             presence.truth(),
             presence.reason(),
             &presence.message(),
         );
-        let (progress, reason, message) = progress(object, presence);
-        conditions.report(progress, reason, &message);
-        status.observed_generation = generation;
     }
     if let Some(image) = image {
         let (truth, reason, message) = outdated(object, image, conventions, seen);
         conditions.set(OUTDATED, truth, reason, &message);
     }
-    status
+    latest.status = Some(status);
+    (latest, presence.map(|presence| verdict(object, &presence)))
 }
 
-fn progress(object: &ScalingGroup, presence: &Presence) -> (Progress, &'static str, String) {
+fn verdict(object: &ScalingGroup, presence: &Presence) -> Verdict {
     let (reason, message) = (presence.reason(), presence.message());
     match presence {
         Presence::Found => match eligibility::spec_problem(&object.spec) {
-            Some(problem) => (Progress::Stalled, "NotAutoscaled", problem.to_string()),
-            None => (Progress::Ready, reason, message),
+            Some(problem) => Verdict::stalled("NotAutoscaled", problem.to_string()),
+            None => Verdict::ready(reason, message),
         },
         Presence::NotFound | Presence::NotTagged if is_managed(&object.metadata) => {
             let message = format!("{message} This object will be deleted after the removal grace.");
-            (Progress::Reconciling, reason, message)
+            Verdict::waiting(reason, message)
         }
         Presence::NotFound | Presence::NotTagged => {
-            (Progress::Stalled, reason, format!("{message} Correct the ID, or delete this object."))
+            Verdict::stalled(reason, format!("{message} Correct the ID, or delete this object."))
         }
-        Presence::NoGroupId => (Progress::Stalled, reason, message),
-        Presence::Deleting | Presence::Inconclusive(_) => (Progress::Reconciling, reason, message),
+        Presence::NoGroupId => Verdict::stalled(reason, message),
+        Presence::Deleting | Presence::Inconclusive(_) => Verdict::waiting(reason, message),
     }
 }
 
@@ -135,4 +123,18 @@ fn outdated(
         let message = format!("New nodes boot {image}, but the NodeVersion {name} has {wanted}.");
         (Truth::True, "ScalingGroupNodeImageOutOfDate", message)
     }
+}
+
+/// What a plan says of a change of status.
+pub(super) fn differences(object: &ScalingGroup, wanted: &ScalingGroup) -> Vec<String> {
+    let [old, new] = [object, wanted].map(|group| group.status.clone().unwrap_or_default());
+    let (from, to) = (&old.image_reference, &new.image_reference);
+    let image = (from != to).then(|| format!("status.imageReference: {from:?} -> {to:?}"));
+    let conditions = new.conditions.iter().filter(|new| {
+        find_condition(&old.conditions, &new.type_)
+            .is_none_or(|old| (&old.reason, &old.message) != (&new.reason, &new.message))
+    });
+    let conditions =
+        conditions.map(|c| format!("{}={} ({}): {}", c.type_, c.status, c.reason, c.message));
+    image.into_iter().chain(conditions).collect()
 }
