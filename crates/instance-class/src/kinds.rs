@@ -9,13 +9,15 @@ use kube::core::Version;
 use kube::{Api, Client};
 use orlop_api::deckhouse::GROUP;
 use orlop_reconcile::{Discovery, Error, ErrorKind, ObjectId, Warning};
+use serde::{Deserialize, Serialize};
 
 use crate::provider::Provider;
+use crate::usage::is_class_kind;
 
 /// By kind.
 pub(crate) type Kinds = BTreeMap<String, ServedKind>;
 
-#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub(crate) struct ServedKind {
     pub(crate) kind: String,
     pub(crate) version: String,
@@ -48,13 +50,6 @@ impl ServedKind {
             format!("It is skipped. Allow get, list, watch and patch on {}.{GROUP}.", self.plural);
         Warning::new(ObjectId::external("Kind", &self.kind), "KindForbidden", note)
     }
-}
-
-pub(crate) fn is_class_kind(kind: &str) -> bool {
-    kind.strip_suffix("InstanceClass").is_some_and(|prefix| {
-        prefix.starts_with(|first: char| first.is_ascii_uppercase())
-            && prefix.chars().all(|c| c.is_ascii_alphanumeric())
-    })
 }
 
 pub(crate) async fn discover(client: &Client, provider: &Provider) -> Result<Kinds, Error> {

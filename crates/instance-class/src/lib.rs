@@ -11,20 +11,25 @@
 //! }
 //! ```
 
+mod apply;
 mod controller;
 mod kinds;
+mod observe;
 mod plan;
-mod preview;
 mod provider;
-mod reconcile;
+mod reconciler;
+mod report;
 mod status;
+#[cfg(test)]
+mod tests;
 mod usage;
+mod validate;
 
 pub use orlop_api::deckhouse::crds;
 
 pub use controller::{InstanceClassController, rbac};
 pub use status::status;
-pub use usage::validate;
+pub use validate::validate;
 
 /// The controller's name.
 pub const NAME: &str = "instance-class";

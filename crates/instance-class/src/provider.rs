@@ -9,7 +9,7 @@ use orlop_reconcile::{ObjectId, Warning};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::kinds::{Kinds, is_class_kind};
+use crate::usage::is_class_kind;
 
 pub(crate) const NAMESPACE: &str = "kube-system";
 pub(crate) const SECRET: &str = "d8-node-manager-cloud-provider";
@@ -89,13 +89,13 @@ impl From<ProviderSecret> for Provider {
 }
 
 impl Provider {
-    pub(crate) fn warning(&self, kinds: &Kinds) -> Option<Warning> {
+    pub(crate) fn warning(&self, is_served: bool) -> Option<Warning> {
         let (reason, note) = if self.malformed {
             let note = "data.instanceClassKind is no kind of instance class, so none is active. Set \
                         it to a kind such as AWSInstanceClass.";
             ("InvalidClassKind", note.into())
         } else {
-            let kind = self.kind.as_ref().filter(|kind| !kinds.contains_key(*kind))?;
+            let kind = self.kind.as_ref().filter(|_| !is_served)?;
             ("ClassKindNotServed", format!("data.instanceClassKind is {kind}. Install its CRD."))
         };
         Some(Warning::new(self.secret.clone()?, reason, note))

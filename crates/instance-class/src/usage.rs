@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use orlop_api::deckhouse::{ClassReference, NodeGroup};
-use orlop_reconcile::{Decoded, ObjectId, Problem, Warning, check_as, is_dns_subdomain};
-
-use crate::kinds::is_class_kind;
+use orlop_reconcile::{Decoded, ObjectId, Problem, Warning, is_dns_subdomain};
 
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct ClassName {
@@ -56,7 +54,14 @@ impl From<Decoded<NodeGroup>> for Consumer {
     }
 }
 
-fn class_of(group: &NodeGroup) -> Result<Option<ClassName>, Problem> {
+pub(crate) fn is_class_kind(kind: &str) -> bool {
+    kind.strip_suffix("InstanceClass").is_some_and(|prefix| {
+        prefix.starts_with(|first: char| first.is_ascii_uppercase())
+            && prefix.chars().all(|c| c.is_ascii_alphanumeric())
+    })
+}
+
+pub(crate) fn class_of(group: &NodeGroup) -> Result<Option<ClassName>, Problem> {
     if group.spec.node_type != "CloudEphemeral" {
         return Ok(None);
     }
@@ -77,25 +82,13 @@ fn class_of(group: &NodeGroup) -> Result<Option<ClassName>, Problem> {
     }
 }
 
-/// What is wrong with a manifest, or `None` if it is no NodeGroup. Nothing in a class is ours to judge.
-pub fn validate(manifest: &serde_json::Value) -> Option<Vec<Problem>> {
-    check_as(manifest, |group: &NodeGroup| Vec::from_iter(class_of(group).err()))
-}
-
-impl Consumer {
-    pub(crate) fn warning(&self) -> Option<&Warning> {
-        match &self.uses {
-            Uses::Invalid(warning) | Uses::Unknown(warning) => Some(warning),
-            Uses::Nothing | Uses::Class(_) => None,
-        }
-    }
-}
-
 /// The NodeGroups, indexed by class.
 #[derive(Debug, Default)]
 pub(crate) struct Usage {
     by_class: BTreeMap<ClassName, BTreeSet<ObjectId>>,
     unknown: BTreeSet<String>,
+    /// About the groups that name no class, and should.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl Usage {
@@ -104,19 +97,12 @@ impl Usage {
             Uses::Class(class) => {
                 _ = self.by_class.entry(class.clone()).or_default().insert(consumer.object.clone())
             }
-            Uses::Unknown(_) => _ = self.unknown.insert(consumer.object.name.clone()),
-            Uses::Nothing | Uses::Invalid(_) => {}
-        }
-    }
-
-    pub(crate) fn remove(&mut self, consumer: &Consumer) {
-        self.unknown.remove(&consumer.object.name);
-        if let Uses::Class(class) = &consumer.uses
-            && let Some(groups) = self.by_class.get_mut(class)
-            && groups.remove(&consumer.object)
-            && groups.is_empty()
-        {
-            self.by_class.remove(class);
+            Uses::Unknown(warning) => {
+                self.unknown.insert(consumer.object.name.clone());
+                self.warnings.push(warning.clone());
+            }
+            Uses::Invalid(warning) => self.warnings.push(warning.clone()),
+            Uses::Nothing => {}
         }
     }
 
