@@ -1,42 +1,22 @@
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::BoxFuture;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, Resource};
+use kube::{Api, Resource, ResourceExt};
 use orlop_api::dnsmasq::DnsmasqOptions;
 use orlop_api::pxe::{IENode, PXE};
 use orlop_reconcile::{
-    Context, Controller, Error, Events, Identity, Pass, Permission, Plan, Problem, Queue,
-    QueueSettings, Status, Update, Watch, async_trait, lock,
+    Context, Controller, Error, Events, Identity, Loop, Namespaced, ObjectKey, Permission, Plan,
+    Problem, QueueSettings, Status, Update, Watch, async_trait,
 };
 use serde_json::Value;
 
 use crate::options::CONFIG_MAP;
-use crate::pass::Driver;
-use crate::{NAME, SCALER, children};
-
-/// Where the boot services run, and from what.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Settings {
-    /// The namespace of the boot options and the boot services. The default is the context's.
-    pub namespace: Option<String>,
-    /// An image that has dnsmasq, and whose entrypoint is `orlop-pxe`.
-    pub helper_image: String,
-    /// Pull secrets, which must exist in that namespace.
-    pub image_pull_secrets: Vec<String>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        let helper_image = concat!("orlop-pxe:", env!("CARGO_PKG_VERSION")).into();
-        Self { namespace: None, helper_image, image_pull_secrets: Vec::new() }
-    }
-}
+use crate::reconciler::PxeReconciler;
+use crate::{NAME, SCALER, Settings, children};
 
 /// The `pxe` controller.
 #[derive(Debug)]
@@ -50,9 +30,8 @@ impl PxeController {
         Self { settings }
     }
 
-    fn driver<'a>(&'a self, context: &'a Context) -> Driver<'a> {
-        let namespace = self.settings.namespace.as_ref().unwrap_or(&context.namespace);
-        Driver { client: &context.client, settings: &self.settings, namespace }
+    fn namespace<'a>(&'a self, context: &'a Context) -> &'a str {
+        self.settings.namespace.as_ref().unwrap_or(&context.namespace)
     }
 }
 
@@ -100,52 +79,35 @@ impl Controller for PxeController {
     }
 
     async fn run(&self, context: Context) -> Result<(), Error> {
-        let (context, client, driver) = (&context, &context.client, self.driver(&context));
-        let mut settings = QueueSettings::default();
-        // A pass covers every machine, so a burst of changes should make few of them.
-        (settings.workers, settings.min_gap) = (1, Duration::from_millis(100));
-        let (queue, events) = (Queue::new(context, NAME, settings), Events::new(context, NAME));
-        let trigger = || queue.trigger(SCALER);
-
+        let (context, client, namespace) = (&context, &context.client, self.namespace(&context));
+        let pxe =
+            Watch::new(context, Api::<Identity<PXE>>::all(client.clone()), version).named(SCALER);
         let machines = Watch::new(context, Api::<Identity<IENode>>::all(client.clone()), version);
         let nodes = Watch::new(context, Api::all(client.clone()), |node: Identity<Node>| {
-            node.meta().uid.clone().unwrap_or_default()
+            node.uid().unwrap_or_default()
         });
-        let (registered, uids, departed) =
-            (machines.cache(), nodes.cache(), Mutex::new(BTreeMap::new()));
+        let reconciler =
+            Arc::new(PxeReconciler::new(&self.settings, namespace, Some(nodes.cache())));
+        let (passes, registered) = (passes(context, reconciler.clone()), machines.cache());
+        let trigger = || passes.trigger(ObjectKey::of::<PXE>(""));
         let on_node = |update: Update<'_, String>| match update {
             Update::Changed { key, .. }
                 if registered.read(|all| all.contains_key(key)) == Some(false) => {}
-            Update::Changed { key, old, new } => {
-                lock(&departed)
-                    .extend(old.filter(|_| new.is_none()).map(|uid| (key.to_owned(), uid.clone())));
+            Update::Changed { key, old: Some(uid), new: None } => {
+                reconciler.note_departure(key, uid);
                 trigger();
             }
             _ => trigger(),
         };
-        let reconcile = async |pass: Pass| {
-            let (mut gone, mut warnings) = (std::mem::take(&mut *lock(&departed)), None);
-            let outcome = driver.reconcile(&pass, &uids, &mut gone, &mut warnings).await;
-            for (name, uid) in gone {
-                lock(&departed).entry(name).or_insert(uid);
-            }
-            if let Some(warnings) = warnings {
-                events.report(SCALER, &warnings).await;
-            }
-            outcome
-        };
-        let pxe =
-            Watch::new(context, Api::<Identity<PXE>>::all(client.clone()), version).named(SCALER);
-        let tasks: [futures::future::BoxFuture<'_, ()>; 7] = [
+        let watches: [BoxFuture<'_, ()>; 6] = [
             Box::pin(pxe.run(|_| trigger())),
             Box::pin(machines.run(|_| trigger())),
             Box::pin(nodes.run(on_node)),
-            Box::pin(follow::<ConfigMap>(context, driver.namespace, &trigger)),
-            Box::pin(follow::<Deployment>(context, driver.namespace, &trigger)),
-            Box::pin(follow::<DnsmasqOptions>(context, driver.namespace, &trigger)),
-            Box::pin(queue.run(|_, pass| reconcile(pass))),
+            Box::pin(follow::<ConfigMap>(context, namespace, &trigger)),
+            Box::pin(follow::<Deployment>(context, namespace, &trigger)),
+            Box::pin(follow::<DnsmasqOptions>(context, namespace, &trigger)),
         ];
-        join_all(tasks).await;
+        passes.run(watches).await;
         Ok(())
     }
 
@@ -158,10 +120,16 @@ impl Controller for PxeController {
     }
 
     async fn plan(&self, context: Context) -> Result<Plan, Error> {
-        Pass::new(Duration::from_secs(10 * 60), context.stop.clone())
-            .observe(self.driver(&context).preview())
-            .await
+        let reconciler = PxeReconciler::new(&self.settings, self.namespace(&context), None);
+        passes(&context, Arc::new(reconciler)).preview().await
     }
+}
+
+fn passes<'a>(context: &'a Context, reconciler: Arc<PxeReconciler<'a>>) -> Loop<'a> {
+    let mut queue = QueueSettings::default();
+    // A pass covers every machine, so a burst of changes should make few of them.
+    (queue.workers, queue.min_gap) = (1, Duration::from_millis(100));
+    Loop::new(context, NAME, queue).with(reconciler)
 }
 
 fn version<K: Resource>(object: Identity<K>) -> Option<String> {
@@ -169,14 +137,7 @@ fn version<K: Resource>(object: Identity<K>) -> Option<String> {
 }
 
 /// Follows the boot options and the children by name, so a stranger's object in their place is seen to go.
-async fn follow<K>(context: &Context, namespace: &str, trigger: &(dyn Fn() + Sync))
-where
-    K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>
-        + Clone
-        + std::fmt::Debug
-        + Send
-        + 'static,
-{
+async fn follow<K: Namespaced>(context: &Context, namespace: &str, trigger: &(dyn Fn() + Sync)) {
     let places = children::places(namespace);
     let matters = |name: &str| name == CONFIG_MAP || places.iter().any(|place| place.name == name);
     let api = Api::<Identity<K>>::namespaced(context.client.clone(), namespace);

@@ -20,10 +20,11 @@ mod controller;
 mod machines;
 mod observe;
 mod options;
-mod pass;
 mod plan;
+mod reconciler;
 mod render;
 mod report;
+mod settings;
 mod status;
 mod syntax;
 mod validate;
@@ -31,7 +32,8 @@ mod validate;
 #[cfg(test)]
 mod tests;
 
-pub use controller::{PxeController, Settings, crds, dnsmasq_rbac, rbac};
+pub use controller::{PxeController, crds, dnsmasq_rbac, rbac};
+pub use settings::Settings;
 pub use status::status;
 pub use validate::validate;
 

@@ -42,8 +42,8 @@ pub(crate) struct Boot {
 }
 
 #[derive(Debug)]
-pub(crate) struct Machine<'a> {
-    pub(crate) object: &'a IENode,
+pub(crate) struct Machine {
+    pub(crate) object: IENode,
     /// The installed marker as it should be stored.
     pub(crate) installed_marker: Option<String>,
     pub(crate) phase: Phase,
@@ -52,11 +52,7 @@ pub(crate) struct Machine<'a> {
 }
 
 /// Without `options`, only what needs none is checked and nobody is served.
-pub(crate) fn judge<'a>(
-    objects: &'a [IENode],
-    nodes: &Nodes,
-    options: Option<&Options>,
-) -> Vec<Machine<'a>> {
+pub(crate) fn plan(objects: &[IENode], nodes: &Nodes, options: Option<&Options>) -> Vec<Machine> {
     let mut claims = BTreeMap::<String, Vec<&IENode>>::new();
     for object in objects {
         claimed(&object.spec)
@@ -75,7 +71,7 @@ pub(crate) fn judge<'a>(
             ))
         })
     };
-    objects.iter().map(|object| judge_one(object, nodes, options, rival(object))).collect()
+    objects.iter().map(|object| plan_one(object, nodes, options, rival(object))).collect()
 }
 
 fn claimed(spec: &IENodeSpec) -> Vec<String> {
@@ -83,12 +79,12 @@ fn claimed(spec: &IENodeSpec) -> Vec<String> {
     macs.chain(spec.address.clone()).collect()
 }
 
-fn judge_one<'a>(
-    object: &'a IENode,
+fn plan_one(
+    object: &IENode,
     nodes: &Nodes,
     options: Option<&Options>,
     rival: Option<String>,
-) -> Machine<'a> {
+) -> Machine {
     let (name, generation) = (object.name_any(), object.spec.install_generation());
     let node = nodes.present.get(&name);
     // `kubectl replace` drops annotations, and keeps status.
@@ -144,7 +140,7 @@ fn judge_one<'a>(
         }
     };
     let served = served.filter(|_| !is_paused(&object.metadata));
-    Machine { object, installed_marker, phase, message, served }
+    Machine { object: object.clone(), installed_marker, phase, message, served }
 }
 
 fn parse_marker(installed_marker: &str) -> Option<(i64, &str)> {

@@ -6,11 +6,16 @@ use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::api::{DynamicObject, PartialObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use orlop_api::pxe::{IENode, InventoryEntry, PXE, Phase};
-use orlop_reconcile::{Cache, Decoded, Error, Warning, is_dns_subdomain, list_all};
+use orlop_reconcile::{
+    Cache, Error, Reader, Subjects, Warning, has_flag, is_dns_subdomain, list_all,
+};
 
 use crate::machines::Nodes;
 use crate::options::{BootOptions, CONFIG_MAP};
 use crate::{SCALER, children};
+
+/// On the PXE: remove the boot services as for a deletion, and keep the PXE.
+pub(crate) const STOPPED: &str = "pxe.orlop.dev/stopped";
 
 /// What exists in each place that has, or has had, a child.
 pub(crate) type Children = BTreeMap<InventoryEntry, Option<DynamicObject>>;
@@ -19,19 +24,62 @@ pub(crate) type Children = BTreeMap<InventoryEntry, Option<DynamicObject>>;
 #[derive(Default)]
 pub(crate) struct Machines {
     /// In the order of their names.
-    pub(crate) machines: Vec<IENode>,
+    pub(crate) objects: Vec<IENode>,
     pub(crate) undecodable: Vec<Warning>,
     pub(crate) nodes: Nodes,
 }
 
-pub(crate) async fn pxe(client: &Client) -> Result<Option<Decoded<PXE>>, Error> {
-    Api::all(client.clone())
-        .get_opt(SCALER)
-        .await
-        .map_err(|error| Error::api("read the PXE scaler", error))
+/// A read that failed leaves its part empty, so that the others can go on.
+pub(crate) struct Observed {
+    /// If it exists and decodes.
+    pub(crate) pxe: Option<PXE>,
+    pub(crate) is_active: bool,
+    pub(crate) options: BootOptions,
+    /// `None` if they could not be read.
+    pub(crate) registered: Option<Machines>,
+    /// `None` unless the PXE is active, and all is there that its children are planned from.
+    pub(crate) children: Option<Children>,
 }
 
-pub(crate) async fn options(client: &Client, namespace: &str) -> Result<BootOptions, Error> {
+pub(crate) fn is_leaving(pxe: &PXE) -> bool {
+    pxe.metadata.deletion_timestamp.is_some() || has_flag(&pxe.metadata, STOPPED)
+}
+
+/// `nodes` has the UID of each Node.
+pub(crate) async fn observe(
+    namespace: &str,
+    nodes: Option<&Cache<String>>,
+    subjects: &mut Subjects<PXE>,
+    read: &Reader<'_>,
+) -> Result<Observed, Error> {
+    let client = read.client();
+    let found = Api::all(client.clone()).get_opt(SCALER).await;
+    subjects.add(found.map_err(|error| Error::api("read the PXE scaler", error))?);
+    let options = read.tolerate(options(client, namespace).await);
+    let registered = read.tolerate(machines(client, nodes).await);
+
+    let (active, mut children) = (subjects.active().next(), None);
+    // A deletion needs neither of those.
+    if let Some(pxe) =
+        active.filter(|pxe| is_leaving(pxe) || options.is_some() && registered.is_some())
+    {
+        children = read.tolerate(self::children(client, namespace, pxe).await);
+    }
+    let unreadable = || {
+        BootOptions::Disabled(
+            "The boot options cannot be read. See the PXE's Ready condition.".into(),
+        )
+    };
+    Ok(Observed {
+        pxe: subjects.all().first().and_then(|pxe| pxe.0.clone().ok()),
+        is_active: active.is_some(),
+        options: options.unwrap_or_else(unreadable),
+        registered,
+        children,
+    })
+}
+
+async fn options(client: &Client, namespace: &str) -> Result<BootOptions, Error> {
     let read = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(CONFIG_MAP).await;
     Ok(
         match read.map_err(|error| {
@@ -45,11 +93,7 @@ pub(crate) async fn options(client: &Client, namespace: &str) -> Result<BootOpti
     )
 }
 
-pub(crate) async fn children(
-    client: &Client,
-    namespace: &str,
-    pxe: &PXE,
-) -> Result<Children, Error> {
+async fn children(client: &Client, namespace: &str, pxe: &PXE) -> Result<Children, Error> {
     let listed = pxe.status.iter().flat_map(|status| status.inventory.iter().cloned());
     let mut children = Children::new();
     // The fixed places too, as status can be lost.
@@ -72,20 +116,16 @@ pub(crate) async fn children(
     Ok(children)
 }
 
-/// `cache` has the UID of each Node.
-pub(crate) async fn fleet(
-    client: &Client,
-    cache: Option<&Cache<String>>,
-) -> Result<Machines, Error> {
-    let mut fleet = Machines::default();
+async fn machines(client: &Client, cache: Option<&Cache<String>>) -> Result<Machines, Error> {
+    let mut machines = Machines::default();
     for decoded in list_all::<IENode>(client).await? {
-        fleet.undecodable.extend(decoded.warning());
-        fleet.machines.extend(decoded.0.ok());
+        machines.undecodable.extend(decoded.warning());
+        machines.objects.extend(decoded.0.ok());
     }
-    fleet.machines.sort_by_key(ResourceExt::name_any);
+    machines.objects.sort_by_key(ResourceExt::name_any);
 
     let nodes = Api::<PartialObjectMeta<Node>>::all(client.clone());
-    for machine in &fleet.machines {
+    for machine in &machines.objects {
         let name = machine.name_any();
         // The cache may lag, so its silence alone starts no installation.
         let phase = machine.status.as_ref().and_then(|status| status.phase);
@@ -101,7 +141,7 @@ pub(crate) async fn fleet(
                 node.and_then(|node| node.metadata.uid)
             }
         };
-        fleet.nodes.present.extend(uid.map(|uid| (name, uid)));
+        machines.nodes.present.extend(uid.map(|uid| (name, uid)));
     }
-    Ok(fleet)
+    Ok(machines)
 }

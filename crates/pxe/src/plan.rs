@@ -7,19 +7,17 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use orlop_api::pxe::{InventoryEntry, PXE};
 use orlop_reconcile::{
-    ChildStep, Progress, Truth, Verdict, find_condition, has_flag, is_controlled_by, is_paused,
+    ChildStep, Progress, Truth, Verdict, find_condition, is_controlled_by, is_paused,
     is_rolled_out, is_taken_over,
 };
 
 use crate::children::DNSMASQ;
 use crate::machines::BootEntry;
-use crate::observe::Children;
+use crate::observe::{Children, STOPPED, is_leaving};
 use crate::options::{BootOptions, CONFIG_MAP};
 use crate::{SCALER, Settings, children};
 
 pub(crate) const FINALIZER: &str = "pxe.orlop.dev/pxe";
-/// On the PXE: remove the boot services as for a deletion, and keep the PXE.
-pub(crate) const STOPPED: &str = "pxe.orlop.dev/stopped";
 const PATIENCE: Duration = Duration::from_secs(5 * 60);
 
 pub(crate) struct Input<'a> {
@@ -33,7 +31,7 @@ pub(crate) struct Input<'a> {
 }
 
 #[derive(Debug)]
-pub(crate) struct Decision {
+pub(crate) struct ServicesPlan {
     pub(crate) steps: Vec<ChildStep>,
     /// All that is ours now, or will be. It is stored before the steps.
     pub(crate) inventory: BTreeSet<InventoryEntry>,
@@ -42,14 +40,8 @@ pub(crate) struct Decision {
     pub(crate) serving: Option<Truth>,
     /// Whether the PXE should have our finalizer.
     pub(crate) needs_finalizer: bool,
-    /// It is suspended with its services up.
-    pub(crate) frozen: bool,
     /// When to look again, if no watch will say.
     pub(crate) again: Option<Duration>,
-}
-
-pub(crate) fn is_leaving(pxe: &PXE) -> bool {
-    pxe.metadata.deletion_timestamp.is_some() || has_flag(&pxe.metadata, STOPPED)
 }
 
 /// Why nobody is served, whoever is waiting.
@@ -71,7 +63,7 @@ pub(crate) fn why_nobody_is_served(pxe: Option<&PXE>, options: &BootOptions) -> 
     Some(format!("It is not being served. {why}"))
 }
 
-pub(crate) fn decide(input: &Input<'_>) -> Decision {
+pub(crate) fn plan(input: &Input<'_>) -> ServicesPlan {
     let Input { settings, namespace, pxe, options, served, children, .. } = *input;
     let owned = |entry: &InventoryEntry| {
         children.get(entry)?.as_ref().filter(|live| is_controlled_by(&live.metadata, &pxe.metadata))
@@ -79,20 +71,19 @@ pub(crate) fn decide(input: &Input<'_>) -> Decision {
     let places = children::places(namespace);
     let deployments = || places.iter().filter(|entry| entry.kind == "Deployment");
     let deleting = is_leaving(pxe);
-    let mut decision = Decision {
+    let mut plan = ServicesPlan {
         steps: Vec::new(),
         inventory: children.keys().filter(|entry| owned(entry).is_some()).cloned().collect(),
         verdict: Verdict::ready("Idle", "No machine awaits installation."),
         serving: Some(Truth::False),
         needs_finalizer: true,
-        frozen: false,
         again: None,
     };
     let mut bodies = None;
     match options {
         _ if deleting => {
-            decision.needs_finalizer = !decision.inventory.is_empty();
-            decision.verdict = match decision.needs_finalizer {
+            plan.needs_finalizer = !plan.inventory.is_empty();
+            plan.verdict = match plan.needs_finalizer {
                 true => Verdict::waiting("Deleting", "The boot services are being removed."),
                 false => Verdict::ready(
                     "Stopped",
@@ -101,24 +92,27 @@ pub(crate) fn decide(input: &Input<'_>) -> Decision {
             };
         }
         _ if pxe.spec.suspend => {
-            decision.frozen =
-                deployments().filter_map(owned).any(|live| live.data["spec"]["replicas"] != 0);
-            let message =
-                if decision.frozen { FROZEN } else { "The boot services are down, and stay so." };
-            (decision.verdict, decision.serving) =
-                (Verdict::new(Progress::Unknown, "Suspended", message), None);
-            return decision;
+            let suspended = |message| Verdict::new(Progress::Unknown, "Suspended", message);
+            plan.verdict = match deployments()
+                .filter_map(owned)
+                .any(|live| live.data["spec"]["replicas"] != 0)
+            {
+                true => suspended(FROZEN).notable(),
+                false => suspended("The boot services are down, and stay so."),
+            };
+            plan.serving = None;
+            return plan;
         }
-        BootOptions::Disabled(why) => decision.verdict = Verdict::ready("Disabled", why),
+        BootOptions::Disabled(why) => plan.verdict = Verdict::ready("Disabled", why),
         BootOptions::Invalid(problems) => {
             let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
             let message =
                 format!("In the ConfigMap {namespace}/{CONFIG_MAP}: {}", problems.join(" "));
-            decision.verdict = Verdict::stalled("InvalidBootOptions", message);
+            plan.verdict = Verdict::stalled("InvalidBootOptions", message);
         }
         BootOptions::Enabled(_) if served.is_empty() => {}
         BootOptions::Enabled(options) => {
-            decision.verdict = Verdict::ready("Serving", "The boot services are up.");
+            plan.verdict = Verdict::ready("Serving", "The boot services are up.");
             bodies = Some(children::bodies(settings, namespace, options, served));
         }
     }
@@ -134,8 +128,8 @@ pub(crate) fn decide(input: &Input<'_>) -> Decision {
             "The namespace {} may still have boot services, and cannot be read. Delete the PXE and create it again, which removes them.",
             former.namespace
         );
-        decision.inventory.insert(former.clone());
-        decision.verdict = Verdict::stalled("LeftBehind", message);
+        plan.inventory.insert(former.clone());
+        plan.verdict = Verdict::stalled("LeftBehind", message);
     }
     let (elsewhere, mut options_are_stuck) =
         (children.keys().filter(|entry| !places.contains(entry)), false);
@@ -152,13 +146,13 @@ pub(crate) fn decide(input: &Input<'_>) -> Decision {
             live.as_ref().and_then(|live| why_child_is_blocked(pxe, entry, live, body.is_some()))
         {
             options_are_stuck |= index == 0;
-            if decision.needs_finalizer {
-                decision.verdict = verdict;
+            if plan.needs_finalizer {
+                plan.verdict = verdict;
             }
             continue;
         }
-        decision.inventory.extend(body.map(|_| entry.clone()));
-        decision.steps.extend(match body {
+        plan.inventory.extend(body.map(|_| entry.clone()));
+        plan.steps.extend(match body {
             Some(body) => child.with(body.clone()).plan(live.as_ref()).ok().flatten(),
             None if !deleting && deployments().any(|place| place == entry) => {
                 child.scale_to_zero(live.as_ref())
@@ -166,25 +160,24 @@ pub(crate) fn decide(input: &Input<'_>) -> Decision {
             None => child.plan(live.as_ref()).ok().flatten(),
         });
     }
-    if decision.verdict.progress == Progress::Ready {
+    if plan.verdict.progress == Progress::Ready {
         let replicas = i64::from(bodies.is_some());
         let settled =
             |live: &DynamicObject| live.data["spec"]["replicas"] == replicas && is_rolled_out(live);
         let changed = |entry: &InventoryEntry| {
-            decision.steps.iter().any(|step| step.change().object.name == entry.name)
+            plan.steps.iter().any(|step| step.change().object.name == entry.name)
         };
         match deployments()
             .find(|entry| changed(entry) || owned(entry).is_some_and(|live| !settled(live)))
         {
             Some(entry) => {
-                (decision.verdict, decision.again) =
-                    progress(input, &entry.name, replicas, changed(entry))
+                (plan.verdict, plan.again) = progress(input, &entry.name, replicas, changed(entry))
             }
-            None if bodies.is_some() => decision.serving = Some(Truth::True),
+            None if bodies.is_some() => plan.serving = Some(Truth::True),
             None => {}
         }
     }
-    decision
+    plan
 }
 
 fn is_out_of_reach(children: &Children) -> impl Fn(&&InventoryEntry) -> bool {

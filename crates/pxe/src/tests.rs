@@ -29,7 +29,7 @@ fn rendered(
     objects: &[IENode],
 ) -> Option<(String, BTreeMap<String, String>)> {
     let BootOptions::Enabled(options) = BootOptions::parse(data) else { return None };
-    let machines = machines::judge(objects, &Nodes::default(), Some(&options));
+    let machines = machines::plan(objects, &Nodes::default(), Some(&options));
     let served: Vec<_> = machines.iter().filter_map(|machine| machine.served.as_ref()).collect();
     let object = json!({ "metadata": {}, "spec": { "options": render::dnsmasq_options(&options, &served) } });
     let object: DnsmasqOptions = serde_json::from_value(object).unwrap();

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::WorkloadError;
 use crate::SCALER;
-use crate::plan::{FINALIZER, STOPPED};
+use crate::observe::STOPPED;
+use crate::plan::FINALIZER;
 
 const ATTEMPTS: u32 = 120;
 
