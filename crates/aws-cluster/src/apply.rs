@@ -1,131 +1,148 @@
-//! Runs the steps of a plan, and keeps the record true to what may have happened.
+//! Sends a step to AWS, and keeps the record true to what may have happened.
 
-use std::collections::VecDeque;
-use std::time::Duration;
+use std::error::Error as _;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use orlop_cloud::network::{Kind, Network, Write};
 use orlop_cloud::{self as cloud, ErrorKind};
-use orlop_reconcile::{Error, ObjectId, Pass, Verdict};
+use orlop_reconcile::{Change, Error, StepResult, Verdict, Writer, async_trait};
 
-use crate::NAME;
 use crate::plan::{PartVerdicts, Step};
 use crate::record::{Intent, Record};
+use crate::{NAME, failure};
 
-/// The runnable steps of one pass.
-pub(crate) struct Batch {
-    /// Each with the intent that its own has replaced.
-    pending: VecDeque<(Step, Option<Intent>)>,
-    pub(crate) applied: usize,
+/// A step, ready to be sent.
+pub(crate) struct Call {
+    aws: Arc<dyn Network>,
+    step: Step,
+    change: Change,
+    /// The intent that its own has replaced.
+    replaced: Option<Intent>,
 }
 
-impl Batch {
-    /// Puts the intents of the creates into `record`, which must be stored before `run`.
-    pub(crate) fn prepare(steps: &[Step], record: &mut Record, now: Timestamp) -> Self {
-        let declare = |step: &Step| {
-            let replaced = step.intent.clone().and_then(|(slot, attempt)| {
-                record
-                    .intents
-                    .insert(slot, Intent { at: now.as_second(), attempt, id: String::new() })
-            });
-            (step.clone(), replaced)
-        };
-        Self {
-            pending: steps.iter().filter(|step| step.runnable).map(declare).collect(),
-            applied: 0,
-        }
+pub(crate) enum Reply {
+    /// With the ID of what was created, if anything was.
+    Done(String),
+    /// AWS declined, for a cause that is no failure of the pass.
+    Declined(Verdict),
+}
+
+impl Call {
+    /// Puts the intent of a runnable create into `record`, which must be stored before it is sent.
+    pub(crate) fn new(
+        aws: Arc<dyn Network>,
+        step: Step,
+        change: Change,
+        record: &mut Record,
+        now: Timestamp,
+    ) -> Self {
+        let replaced = step.intent.clone().filter(|_| step.runnable).and_then(|(slot, attempt)| {
+            record.intents.insert(slot, Intent { at: now.as_second(), attempt, id: String::new() })
+        });
+        Self { aws, step, change, replaced }
     }
 
-    /// One failure does not stop the steps after it, as all of them are independent.
-    pub(crate) async fn run(&mut self, effects: Effects<'_>) -> Result<(), Error> {
-        let Effects { aws, pass, object, deleting, record, unready } = effects;
-        let mut errors = Vec::new();
-        while pass.check().is_ok()
-            && let Some((step, replaced)) = self.pending.pop_front()
-        {
-            let failure = match pass.apply(async { Ok(aws.write(&step.write).await) }).await? {
-                Ok(id) => {
-                    step.change(object, deleting).log_applied(NAME);
-                    self.applied += 1;
-                    succeeded(&step, id.unwrap_or_default(), record);
-                    continue;
+    /// Takes in what became of it. An intent stays while the create may have happened.
+    pub(crate) fn settle(
+        &self,
+        result: &StepResult<Reply>,
+        record: &mut Record,
+        unready: &mut PartVerdicts,
+    ) {
+        match result {
+            StepResult::Done(Reply::Done(id)) => self.succeeded(id, record),
+            StepResult::Done(Reply::Declined(verdict)) => {
+                unready.note(self.step.part, verdict.clone());
+                self.withdraw(record);
+            }
+            StepResult::Failed(error) => {
+                unready.note(self.step.part, error.verdict());
+                if cause(error).is_some_and(|cause| cause.kind() != ErrorKind::Unavailable) {
+                    self.withdraw(record);
                 }
-                Err(failure) => failure,
-            };
-            if failure.kind() != ErrorKind::Unavailable {
-                withdraw(&step, replaced, record);
             }
-            if let Some(typed) =
-                step.typed.as_ref().filter(|_| failure.code() == "InvalidGroup.NotFound")
-            {
-                unready.note(
-                    step.part,
-                    Verdict::stalled(
-                        "InvalidSpec",
-                        format!("AWS does not know {typed}. Correct it."),
-                    ),
-                );
-                continue;
-            }
-            // That is how AWS refuses to release an address twice.
-            let released = step.kind == Kind::Address
-                && step.intent.is_none()
-                && failure.code() == "AuthFailure";
-            if released || means_later(failure.code()) {
-                tracing::debug!(controller = NAME, %object, "{failure}");
-                let message = format!(
-                    "{:?} {}: {}. It is tried again.",
-                    step.kind,
-                    step.title,
-                    failure.summary()
-                );
-                unready.note(step.part, Verdict::waiting("AwaitingAws", message));
-                continue;
-            }
-            unready.note(step.part, verdict(&failure));
-            let hopeless = failure.asks_to_wait() || failure.kind() == ErrorKind::Unavailable;
-            errors.push(error(failure));
-            if hopeless {
-                break;
-            }
+            StepResult::NotSent => self.withdraw(record),
         }
-        Error::join(errors)
-            .and_then(|()| if self.pending.is_empty() { Ok(()) } else { pass.check() })
     }
 
-    /// Takes back the intents of the steps that were never sent.
-    pub(crate) fn abandon(&mut self, record: &mut Record) {
-        self.pending.drain(..).for_each(|(step, replaced)| withdraw(&step, replaced, record));
-    }
-}
-
-/// What steps act on.
-pub(crate) struct Effects<'a> {
-    pub(crate) aws: &'a dyn Network,
-    pub(crate) pass: &'a Pass,
-    pub(crate) object: &'a ObjectId,
-    pub(crate) deleting: bool,
-    pub(crate) record: &'a mut Record,
-    pub(crate) unready: &'a mut PartVerdicts,
-}
-
-fn succeeded(step: &Step, id: String, record: &mut Record) {
-    if let Some(intent) = step.intent.as_ref().and_then(|(slot, _)| record.intents.get_mut(slot)) {
-        if step.kind == Kind::Vpc {
-            record.vpc.clone_from(&id);
+    fn succeeded(&self, id: &str, record: &mut Record) {
+        let step = &self.step;
+        if let Some(intent) =
+            step.intent.as_ref().and_then(|(slot, _)| record.intents.get_mut(slot))
+        {
+            intent.id = id.into();
+            if step.kind == Kind::Vpc {
+                record.vpc = id.into();
+            }
+        } else if let Write::Delete { id, .. } = &step.write {
+            record.intents.retain(|_, intent| intent.id != *id);
         }
-        intent.id = id;
-    } else if let Write::Delete { id, .. } = &step.write {
-        record.intents.retain(|_, intent| intent.id != *id);
+    }
+
+    fn withdraw(&self, record: &mut Record) {
+        if let Some((slot, _)) = self.step.intent.as_ref().filter(|_| self.step.runnable) {
+            record.intents.remove(slot);
+            record
+                .balancer
+                .take_if(|_| self.step.kind == Kind::Balancer && self.replaced.is_none());
+            record.intents.extend(self.replaced.clone().map(|intent| (slot.clone(), intent)));
+        }
     }
 }
 
-fn withdraw(step: &Step, replaced: Option<Intent>, record: &mut Record) {
-    if let Some((slot, _)) = &step.intent {
-        record.intents.remove(slot);
-        record.balancer.take_if(|_| step.kind == Kind::Balancer && replaced.is_none());
-        record.intents.extend(replaced.map(|intent| (slot.clone(), intent)));
+#[async_trait]
+impl orlop_reconcile::Step for Call {
+    type Effect = Reply;
+
+    fn change(&self) -> Option<Change> {
+        Some(self.change.clone())
     }
+
+    fn is_runnable(&self) -> bool {
+        self.step.runnable
+    }
+
+    async fn apply(&self, _: &Writer<'_>) -> Result<Reply, Error> {
+        let step = &self.step;
+        let failure = match self.aws.write(&step.write).await {
+            Ok(id) => return Ok(Reply::Done(id.unwrap_or_default())),
+            Err(failure) if failure.kind() == ErrorKind::Unavailable => {
+                return Err(failure::error(failure));
+            }
+            Err(failure) => failure,
+        };
+        if let Some(typed) =
+            step.typed.as_ref().filter(|_| failure.code() == "InvalidGroup.NotFound")
+        {
+            let message = format!("AWS does not know {typed}. Correct it.");
+            return Ok(Reply::Declined(Verdict::stalled("InvalidSpec", message)));
+        }
+        // That is how AWS refuses to release an address twice.
+        let released =
+            step.kind == Kind::Address && step.intent.is_none() && failure.code() == "AuthFailure";
+        if !released && !means_later(failure.code()) {
+            return Err(failure::error(failure));
+        }
+        tracing::debug!(controller = NAME, object = %self.change.object, "{failure}");
+        let message =
+            format!("{:?} {}: {}. It is tried again.", step.kind, step.title, failure.summary());
+        Ok(Reply::Declined(Verdict::waiting("AwaitingAws", message)))
+    }
+
+    fn took_effect(reply: &Reply) -> bool {
+        matches!(reply, Reply::Done(_))
+    }
+}
+
+/// The steps are independent, so only a failure that the rest would share keeps them from being sent.
+pub(crate) fn is_hopeless(error: &Error) -> bool {
+    cause(error).is_none_or(|cause| cause.asks_to_wait() || cause.kind() == ErrorKind::Unavailable)
+}
+
+/// `None` if the pass ran out of time.
+fn cause(error: &Error) -> Option<&cloud::Error> {
+    error.source()?.downcast_ref()
 }
 
 /// Whether the write met a state that a later read will show, or that passes by itself.
@@ -142,35 +159,4 @@ fn means_later(code: &str) -> bool {
         "InvalidSecurityGroup",
     ];
     codes.contains(&code) || endings.iter().any(|ending| code.ends_with(ending))
-}
-
-fn is_quota(failure: &cloud::Error) -> bool {
-    let code = failure.code();
-    !failure.is_transient() && (code.ends_with("LimitExceeded") || code.starts_with("TooMany"))
-}
-
-/// How a failed call shows in conditions.
-pub(crate) fn verdict(failure: &cloud::Error) -> Verdict {
-    let summary = failure.summary();
-    match failure.kind() {
-        _ if is_quota(failure) => Verdict::stalled(
-            "QuotaExceeded",
-            format!("{summary}. Raise the quota, or free some of it."),
-        ),
-        ErrorKind::Denied => Verdict::stalled("AwsDenied", format!("{summary}.")),
-        ErrorKind::Invalid => {
-            Verdict::stalled("AwsRefused", format!("{summary}. The log has AWS's own words."))
-        }
-        _ => Verdict::waiting("AwsUnavailable", format!("{summary}.")),
-    }
-}
-
-/// How it paces the next pass.
-pub(crate) fn error(failure: cloud::Error) -> Error {
-    let least = match failure.retry_after() {
-        _ if is_quota(&failure) => Some(Duration::from_secs(60)),
-        None if failure.asks_to_wait() => Some(Duration::from_secs(1)),
-        wait => wait,
-    };
-    least.into_iter().fold(Error::other(failure), Error::hold_off)
 }

@@ -14,14 +14,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::findings::Findings;
 use crate::model::ApiFamily;
-use crate::plan::Findings;
 
 pub(crate) trait ClusterKind:
     Resource<DynamicType = ()> + Clone + Send + Sync + 'static
 {
     const FAMILY: ApiFamily;
     const FINALIZER: &str;
+    /// The status fields that the original CRD prunes.
+    const PRUNABLE: &[&str];
     /// The path from the spec to the VPC and the subnets.
     const NETWORK: &[&str];
     /// The path from the status to the groups and the balancer.
@@ -36,6 +38,7 @@ pub(crate) trait ClusterKind:
 impl ClusterKind for AWSCluster {
     const FAMILY: ApiFamily = ApiFamily::Current;
     const FINALIZER: &str = "awscluster.infrastructure.cluster.x-k8s.io";
+    const PRUNABLE: &[&str] = &["initialization", "observedGeneration"];
     const NETWORK: &[&str] = &["network"];
     const NETWORK_STATUS: &[&str] = &["networkStatus"];
 
@@ -62,6 +65,7 @@ impl ClusterKind for AWSCluster {
 impl ClusterKind for Cluster {
     const FAMILY: ApiFamily = ApiFamily::Legacy;
     const FINALIZER: &str = "cluster.cluster.k8s.io";
+    const PRUNABLE: &[&str] = &["conditions", "observedGeneration"];
     const NETWORK: &[&str] = &["providerSpec", "value", "networkSpec"];
     const NETWORK_STATUS: &[&str] = &["providerStatus", "network"];
 

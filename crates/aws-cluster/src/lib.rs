@@ -19,18 +19,23 @@
 //! ```
 
 mod apply;
+mod aws_state;
 mod clients;
 mod cluster_api;
 mod controller;
+mod edits;
+mod failure;
+mod findings;
 mod kinds;
 mod model;
 mod names;
+mod network_status;
 mod observe;
-mod pass;
+mod ownership;
 mod plan;
+mod reconciler;
 mod record;
 mod report;
-mod scope;
 mod settings;
 mod status;
 mod unsupported;

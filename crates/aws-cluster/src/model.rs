@@ -108,3 +108,7 @@ pub(crate) fn protocol(given: &str) -> String {
         _ => given,
     }
 }
+
+pub(crate) fn overlap(a: ipnet::Ipv4Net, b: ipnet::Ipv4Net) -> bool {
+    a.contains(&b) || b.contains(&a)
+}

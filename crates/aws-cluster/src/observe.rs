@@ -1,94 +1,169 @@
-//! Reads all that a plan needs from AWS: all of it, or an error.
+//! Learns from Kubernetes whether to go on, and then from AWS what there is.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use futures::future::try_join_all;
-use orlop_cloud::Error;
-use orlop_cloud::network::{Filter, Kind, Network, Resources};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use orlop_cloud::network::Network;
+use orlop_reconcile::{Error, MANAGER, Problem, Reader, Verdict};
 
-use crate::model::Model;
-use crate::names::{self, OWNER_TAG};
-use crate::plan::Ownership;
-use crate::record::Record;
+use crate::aws_state::{self, AwsState};
+use crate::cluster_api::{self, MANAGED_BY, Owner, PAUSED};
+use crate::kinds::{ClusterKind, Object};
+use crate::model::{ApiFamily, Model};
+use crate::record::{RECORD, Record, TOKEN};
+use crate::unsupported::{self, Unsupported};
+use crate::{Clients, Mode, Settings, failure, validate};
 
-#[derive(Debug, Default)]
-pub(crate) struct AwsState {
-    /// Sorted.
-    pub(crate) zones: Vec<String>,
-    /// Ours, their namesakes and their neighbours.
-    pub(crate) resources: Resources,
+pub(crate) struct Observed {
+    pub(crate) situation: Situation,
+    /// `None` if the pass did not get as far.
+    pub(crate) unsupported: Option<Unsupported>,
 }
 
-pub(crate) async fn observe(
-    aws: &dyn Network,
+pub(crate) enum Situation {
+    /// Another controller has it.
+    NotOurs,
+    AwaitingOwner,
+    /// Cluster API has paused it.
+    Paused,
+    /// Its annotations were copied from another object, to which all that the record names belongs.
+    Copied(Verdict),
+    /// AWS may not even be asked.
+    Held(Verdict),
+    AwsUnreadable,
+    Read(Box<Account>),
+}
+
+/// All that the network is planned from.
+pub(crate) struct Account {
+    pub(crate) aws: Arc<dyn Network>,
+    pub(crate) model: Model,
+    pub(crate) record: Record,
+    pub(crate) state: AwsState,
+    /// Taken first, so that an intent is not judged by reads that are older than it seems.
+    pub(crate) read_at: Timestamp,
+    /// The balancers' names that do not resolve, for a cluster whose endpoint is yet to be published.
+    pub(crate) unresolved: BTreeSet<String>,
+}
+
+pub(crate) async fn observe<F: ClusterKind>(
+    object: &Object<F>,
+    clients: &Clients,
+    settings: &Settings,
+    read: &Reader<'_>,
+) -> Result<Observed, Error> {
+    let (deleting, manager) = (object.is_deleting(), object.annotations().get(MANAGED_BY));
+    let early = |situation| Ok(Observed { situation, unsupported: None });
+    let is_ours = match settings.mode {
+        Mode::Standalone => manager.is_none(),
+        Mode::Alongside => manager.is_some_and(|manager| manager == MANAGER),
+    };
+    if !is_ours {
+        return early(Situation::NotOurs);
+    }
+    let mut owner = None;
+    if F::FAMILY == ApiFamily::Current {
+        owner = Owner::read(read.client(), &object.metadata).await?;
+        let known = owner.as_ref().is_some_and(|owner| owner.exists || deleting);
+        if !(known || deleting && object.annotations().contains_key(RECORD)) {
+            return early(Situation::AwaitingOwner);
+        }
+        if owner.as_ref().is_some_and(|owner| owner.paused)
+            || object.annotations().contains_key(PAUSED)
+        {
+            return early(Situation::Paused);
+        }
+    }
+
+    let (model, record) = match object.decode(owner.as_ref()) {
+        Ok(decoded) => decoded,
+        Err(problem) => return early(Situation::Held(Problem::verdict(&[problem]))),
+    };
+    if ![String::new(), object.path()].contains(&record.object) {
+        let message = format!(
+            "Its annotations were copied from {}. Remove {TOKEN} and {RECORD}.",
+            record.object
+        );
+        return early(Situation::Copied(Verdict::stalled("CopiedObject", message)));
+    }
+    let unsupported = Unsupported::find(&model, &object.spec);
+    let situation = if let Some(verdict) = refusal::<F>(&model, &record, &unsupported, deleting) {
+        Situation::Held(verdict)
+    } else if deleting
+        && F::FAMILY == ApiFamily::Current
+        && let Some(machine) =
+            cluster_api::any_machine(read.client(), &model.namespace, &model.cluster).await?
+    {
+        let message = format!(
+            "The teardown waits until the cluster's AWSMachines, such as {machine}, are gone."
+        );
+        Situation::Held(Verdict::waiting("AwaitingMachines", message))
+    } else {
+        let account = account(clients, settings, (model, record), deleting, read.now()).await;
+        read.tolerate(account.map_err(failure::error))
+            .map_or(Situation::AwsUnreadable, Situation::Read)
+    };
+    Ok(Observed { situation, unsupported: Some(unsupported) })
+}
+
+async fn account(
+    clients: &Clients,
+    settings: &Settings,
+    (model, record): (Model, Record),
+    deleting: bool,
+    read_at: Timestamp,
+) -> Result<Box<Account>, orlop_cloud::Error> {
+    let aws = clients.get(record.region_for(&model)).await?;
+    let state = aws_state::read_all(&*aws, &model, &record, deleting).await?;
+
+    let is_new = record.endpoint.is_none() && model.spec.control_plane_endpoint.host.is_empty();
+    let checks = is_new
+        && !deleting
+        && !model.is_legacy()
+        && model.balancer().dns_resolution_check != "None";
+    let mut unresolved = BTreeSet::new();
+    if let Some(resolver) = settings.resolver.as_ref().filter(|_| checks) {
+        // A name that is asked for too early is remembered as missing.
+        for balancer in state.resources.balancers.iter().filter(|balancer| balancer.active) {
+            if !resolver.resolves(&balancer.dns_name).await {
+                unresolved.insert(balancer.dns_name.clone());
+            }
+        }
+    }
+    Ok(Box::new(Account { aws, model, record, state, read_at, unresolved }))
+}
+
+/// Why AWS may not even be asked.
+fn refusal<F: ClusterKind>(
     model: &Model,
     record: &Record,
+    unsupported: &Unsupported,
     deleting: bool,
-) -> Result<AwsState, Error> {
-    let (ownership, mut seen) = (Ownership::new(model, record), AwsState::default());
-    let tagged = [Kind::Vpc, Kind::InternetGateway, Kind::Address, Kind::SecurityGroup];
-    let by_tag = Filter::TagKey(names::cluster_tag(&model.cluster));
-    read(aws, tagged.map(|kind| (kind, by_tag.clone())), &mut seen.resources).await?;
-
-    let ours = seen.resources.heads().filter(|r| r.tags.get(OWNER_TAG) == Some(&ownership.owner));
-    let vpcs: BTreeSet<_> = ours.map(|resource| resource.vpc).chain([&*ownership.vpc]).collect();
-    let vpcs: Vec<String> = vpcs.into_iter().filter(|id| !id.is_empty()).map(Into::into).collect();
-    let mut reads = Vec::new();
-    if !vpcs.is_empty() {
-        let mut kinds = vec![
-            Kind::Subnet,
-            Kind::InternetGateway,
-            Kind::NatGateway,
-            Kind::RouteTable,
-            Kind::SecurityGroup,
-        ];
-        if !seen.resources.vpcs.iter().any(|vpc| vpc.id == ownership.vpc) {
-            kinds.push(Kind::Vpc);
-        }
-        if deleting {
-            kinds.extend([Kind::Interface, Kind::Balancer, Kind::TargetGroup]);
-        }
-        reads.extend(kinds.into_iter().map(|kind| (kind, Filter::Vpcs(vpcs.clone()))));
+) -> Option<Verdict> {
+    let blocked = |fields: &[String]| {
+        Verdict::stalled(
+            "FieldsUnsupported",
+            format!("Orlop does not implement {}. Remove what is listed.", fields.join(", ")),
+        )
+    };
+    if !deleting {
+        let problems = validate::problems(model);
+        let invalid = || (!problems.is_empty()).then(|| Problem::verdict(&problems));
+        return (!unsupported.blocking.is_empty())
+            .then(|| blocked(&unsupported.blocking))
+            .or_else(invalid);
     }
-    let target_group = Filter::Name(names::target_group(&ownership.owner));
-    if deleting {
-        // A target group can outlive its VPC.
-        reads.push((Kind::TargetGroup, target_group));
-        read(aws, reads, &mut seen.resources).await?;
-        return Ok(seen);
+    // In the wrong account or region, everything would look gone already.
+    if unsupported::has_foreign_identity(&model.spec) {
+        return Some(blocked(&[F::FAMILY.path("identityRef")]));
     }
-
-    seen.zones = aws.zones().await?;
-    seen.zones.sort();
-    if model.has_balancer() {
-        reads.push((Kind::Balancer, Filter::Name(model.balancer_name())));
-        reads.extend((!model.is_classic()).then_some((Kind::TargetGroup, target_group)));
-    }
-    read(aws, reads, &mut seen.resources).await?;
-
-    // An inherited target group has a random name.
-    let listeners =
-        seen.resources.balancers.iter().filter(|b| !b.classic).flat_map(|b| &b.listeners);
-    let unread = listeners.filter(|listener| {
-        !listener.target.is_empty()
-            && !seen.resources.target_groups.iter().any(|group| group.id == listener.target)
-    });
-    let reads: Vec<_> =
-        unread.map(|listener| (Kind::TargetGroup, Filter::Arn(listener.target.clone()))).collect();
-    read(aws, reads, &mut seen.resources).await?;
-    Ok(seen)
-}
-
-async fn read(
-    aws: &dyn Network,
-    reads: impl IntoIterator<Item = (Kind, Filter)>,
-    into: &mut Resources,
-) -> Result<(), Error> {
-    let reads: Vec<_> = reads.into_iter().collect();
-    for found in
-        try_join_all(reads.iter().map(|(kind, filter)| aws.describe(*kind, filter))).await?
-    {
-        into.merge(found);
-    }
-    Ok(())
+    let problem = || {
+        Problem::new(
+            F::FAMILY.path("region"),
+            "is not a region. Give the one that the cluster is in.",
+        )
+    };
+    (!validate::is_region(record.region_for(model))).then(|| Problem::verdict(&[problem()]))
 }

@@ -9,6 +9,8 @@ use orlop_api::infrastructure::Endpoint;
 use orlop_reconcile::Problem;
 use serde::{Deserialize, Serialize};
 
+use crate::model::{self, Model};
+
 pub(crate) const TOKEN: &str = "orlop.dev/owner-token";
 pub(crate) const RECORD: &str = "orlop.dev/aws-record";
 
@@ -81,6 +83,11 @@ impl Record {
             }
         };
         Ok(record)
+    }
+
+    /// Where the cluster was built, whatever the spec says now.
+    pub(crate) fn region_for<'a>(&'a self, model: &'a Model) -> &'a str {
+        model::or(&self.region, &model.spec.region)
     }
 
     pub(crate) fn write(&self, meta: &mut ObjectMeta) {

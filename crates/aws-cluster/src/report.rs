@@ -1,194 +1,189 @@
-//! Writes what a pass found and how it went into the object.
+//! Writes how a pass went into the object.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use orlop_cloud::network::{Balancer, SecurityGroup, Source, attribute};
-use orlop_reconcile::{Conditions, Truth, Verdict};
-use serde_json::{Map, Value, json};
+use kube::ResourceExt;
+use orlop_reconcile::{
+    Conditions, MANAGER, Next, ObjectId, Outcome, Progress, Report, StepResult, Truth, Verdict,
+    Warning,
+};
+use serde_json::json;
 
-use crate::kinds::{ClusterKind, field};
+use crate::apply::{Call, Reply};
+use crate::cluster_api::MANAGED_BY;
+use crate::kinds::{ClusterKind, Object, field};
 use crate::model::{self, ApiFamily};
-use crate::plan::{Findings, Part, PartVerdicts};
-use crate::scope::ClusterScope;
+use crate::observe::{Observed, Situation};
+use crate::plan::{NetworkPlan, Part, PartVerdicts};
 use crate::unsupported::Unsupported;
+use crate::{Mode, Settings};
 
-const NANOSECONDS: i64 = 1_000_000_000;
+/// Cluster API sets an owner within moments, so only a longer wait is worth a warning.
+const OWNER_PATIENCE: Duration = Duration::from_secs(30);
 
-/// What a pass has to say. A field that it did not get to leaves its conditions as they were.
-#[derive(Default)]
-pub(crate) struct Report {
-    pub(crate) paused: bool,
-    pub(crate) verdict: Option<Verdict>,
-    pub(crate) parts: Option<PartVerdicts>,
-    pub(crate) unsupported: Option<Unsupported>,
-    pub(crate) warnings: Vec<(&'static str, String)>,
-}
-
-impl<F: ClusterKind> ClusterScope<F> {
-    pub(crate) fn set_findings(&mut self, findings: &Findings) {
-        let groups: Map<_, _> =
-            findings.groups.iter().map(|(role, found)| (role.clone(), group(found))).collect();
-        self.set_network("securityGroups", (!groups.is_empty()).then(|| groups.into()));
-        let found = findings.balancer.as_ref();
-        self.set_network("apiServerElb", found.map(|found| balancer(F::FAMILY, found, findings)));
-        let addresses = Some(&findings.nat_addresses)
-            .filter(|all| !all.is_empty() && F::FAMILY == ApiFamily::Current);
-        self.set_network("natGatewaysIPs", addresses.map(|addresses| json!(addresses)));
-    }
-
-    /// Call it once the spec is stored, so that the generation is the one that was acted on.
-    pub(crate) fn set_conditions(&mut self, report: &Report, now: Timestamp) {
-        let generation = self.object().metadata.generation.filter(|_| self.keeps_generations);
-        let status = &mut self.object_mut().status;
-        let stored = status["conditions"].as_array().cloned().unwrap_or_default();
-        let before: Vec<Condition> =
-            stored.iter().filter_map(|c| serde_json::from_value(c.clone()).ok()).collect();
-        let mut after = before.clone();
-        report.set(Conditions::new(&mut after, generation, now), F::FAMILY);
-
-        // Other controllers' conditions have fields that ours lack, and must stay as they are.
-        let encode = |condition: &Condition| match before.contains(condition) {
-            true => stored
-                .iter()
-                .find(|raw| raw["type"] == condition.type_)
-                .cloned()
-                .unwrap_or_default(),
-            false => json!(condition),
-        };
-        *field(status, &["conditions"]) = after.iter().map(encode).collect();
-        if let Some(generation) = generation.filter(|_| !report.paused) {
-            status["observedGeneration"] = json!(generation);
-        }
-        if F::FAMILY == ApiFamily::Current && status["ready"].is_null() {
-            status["ready"] = json!(false);
-        }
-    }
-}
-
-impl Report {
-    // Upstream's CRD refuses an empty message, and one over 10 KiB.
-    fn set(&self, mut conditions: Conditions<'_>, family: ApiFamily) {
-        let short = |text: &str| text[..text.floor_char_boundary(10240)].to_owned();
-        if let Some(Verdict { progress, reason, message, .. }) = &self.verdict {
-            conditions.report(*progress, reason, &short(message));
-        }
-        match (family, self.paused) {
-            (_, true) => conditions.set(
-                "Paused",
-                Truth::True,
-                "Paused",
-                "This object or its Cluster is paused.",
-            ),
-            (ApiFamily::Current, false) => {
-                conditions.set("Paused", Truth::False, "NotPaused", "It is reconciled.")
-            }
-            (ApiFamily::Legacy, false) => {}
-        }
-        if let Some(Unsupported { blocking, advisory }) = &self.unsupported {
-            let listed = |fields: &[String], effect: &str| {
-                (!fields.is_empty()).then(|| format!("{effect}: {}.", fields.join(", ")))
-            };
-            let parts = [
-                listed(blocking, "Not supported, so nothing is built"),
-                listed(advisory, "Left to other components"),
-            ];
-            let message = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
-            let (status, reason) = match (blocking.is_empty(), advisory.is_empty()) {
-                (true, true) => (Truth::True, "Supported"),
-                (true, false) => (Truth::False, "FieldsIgnored"),
-                (false, _) => (Truth::False, "FieldsUnsupported"),
-            };
-            conditions.set(
-                "SpecSupported",
-                status,
-                reason,
-                &short(model::or(&message, "Every field is implemented.")),
+pub(crate) fn report<F: ClusterKind>(
+    mut object: Object<F>,
+    (seen, planned): (&Observed, Option<Result<NetworkPlan, Verdict>>),
+    outcome: &Outcome<'_, Call>,
+    settings: &Settings,
+    now: Timestamp,
+) -> Report<Object<F>> {
+    let (id, mut report) = (ObjectId::of(&object), Report::default());
+    let warning = |reason, note: &str| Warning::new(id.clone(), reason, note);
+    let (mut parts, mut pause) = (None, settings.resync_interval);
+    let verdict = match (&seen.situation, planned) {
+        (Situation::NotOurs, _) => {
+            let note = format!(
+                "It is left alone. To hand it over, annotate it {MANAGED_BY}={MANAGER}, or run standalone."
             );
+            let unclaimed =
+                settings.mode == Mode::Alongside && !object.annotations().contains_key(MANAGED_BY);
+            report.hints.extend(unclaimed.then(|| warning("NotHandedOver", &note)));
+            return report;
         }
-        for (unready, part) in
-            self.parts.iter().flat_map(|unready| Part::ALL.map(|part| (unready, part)))
-        {
-            let type_ = format!("{part:?}Ready");
-            match unready.get(part) {
-                Some(verdict) => {
-                    conditions.set(&type_, Truth::False, verdict.reason, &short(&verdict.message))
-                }
-                None => conditions.set(&type_, Truth::True, "Ready", "It is as the spec asks."),
+        (Situation::AwaitingOwner, _) => {
+            let note = "Nothing is done until a Cluster of cluster.x-k8s.io owns it. Name it in that \
+                        Cluster's spec.infrastructureRef, and check that Cluster API is running.";
+            let created = object.creation_timestamp().map_or(0, |at| at.0.as_second());
+            if now.as_second() - created >= OWNER_PATIENCE.as_secs() as i64 {
+                report.warnings.push(warning("AwaitingOwner", note));
+            } else {
+                report.hints.push(warning("AwaitingOwner", note));
+                report.next = Next::After(OWNER_PATIENCE);
             }
+            return report;
         }
+        (_, Some(Ok(mut plan))) => {
+            outcome.steps().iter().for_each(|(call, result)| {
+                call.settle(result, &mut plan.record, &mut plan.unready)
+            });
+            if outcome.is_recorded() {
+                plan.record.write(&mut object.metadata);
+            }
+            if outcome
+                .steps()
+                .iter()
+                .any(|(_, result)| matches!(result, StepResult::Done(Reply::Done(_))))
+            {
+                // Once built, a write that someone keeps undoing must not become a hot loop.
+                let is_repair = !object.is_deleting() && plan.record.endpoint.is_some();
+                pause = settings.poll_interval / if is_repair { 1 } else { 10 };
+            }
+            report
+                .warnings
+                .extend(plan.warnings.iter().map(|(reason, note)| warning(reason, note)));
+            let verdict = plan.unready.verdict();
+            parts = Some(plan.unready).filter(|_| !object.is_deleting());
+            Some(verdict)
+        }
+        (_, planned) => planned.and_then(Result::err),
+    };
+    if verdict.as_ref().is_some_and(|verdict| verdict.progress == Progress::Reconciling) {
+        pause = pause.min(settings.poll_interval);
+    }
+    // After a failure the backoff sets the pace, and polling must not cut it short.
+    report.next = Next::After(if outcome.has_failed() { settings.resync_interval } else { pause });
+
+    edit_conditions(&mut object, now, |conditions| {
+        set_paused(conditions, F::FAMILY, matches!(seen.situation, Situation::Paused));
+        seen.unsupported.iter().for_each(|unsupported| set_supported(conditions, unsupported));
+        parts.iter().for_each(|parts| set_parts(conditions, parts));
+    });
+    report.subjects.push((object, verdict));
+    report
+}
+
+pub(crate) fn set_verdict<F: ClusterKind>(
+    object: &mut Object<F>,
+    verdict: &Verdict,
+    now: Timestamp,
+) {
+    edit_conditions(object, now, |conditions| {
+        conditions.report(verdict.progress, verdict.reason, short(&verdict.message));
+    });
+    if let Some(generation) = generation(object) {
+        object.status["observedGeneration"] = json!(generation);
     }
 }
 
-fn group(group: &SecurityGroup) -> Value {
-    let mut rules: Vec<_> = group.rules.iter().collect();
-    rules.sort();
-    let rules = rules.into_iter().filter_map(|rule| {
-        let (key, source) = match &rule.source {
-            Source::Cidr(cidr) => ("cidrBlocks", cidr),
-            Source::Ipv6(cidr) => ("ipv6CidrBlocks", cidr),
-            Source::Group(id) => ("sourceSecurityGroupIds", id),
-            _ => return None,
-        };
-        // Upstream's CRD admits no other protocols.
-        let protocol = model::protocol(&rule.protocol);
-        ["-1", "4", "tcp", "udp", "icmp", "58", "50"].contains(&protocol.as_str()).then(|| {
-            let (from, to) = rule.ports;
-            json!({ "description": rule.description, "protocol": protocol, "fromPort": from, "toPort": to, key: [source] })
-        })
-    });
-    json!({ "id": group.id, "name": group.name, "tags": group.tags, "ingressRule": rules.collect::<Value>() })
+/// `None` if the installed CRD does not keep `observedGeneration`.
+fn generation<F>(object: &Object<F>) -> Option<i64> {
+    object.metadata.generation.filter(|_| !object.status["observedGeneration"].is_null())
 }
 
-fn balancer(family: ApiFamily, found: &Balancer, findings: &Findings) -> Value {
-    let sorted = |ids: &[String]| ids.iter().cloned().collect::<std::collections::BTreeSet<_>>();
-    let mut status = json!({
-        "name": found.name,
-        "dnsName": found.dns_name,
-        "scheme": if found.internal { "internal" } else { "internet-facing" },
-        "subnetIds": sorted(&found.subnets),
-        "securityGroupIds": sorted(&found.groups),
-        "tags": found.tags,
-    });
-    let mut listeners: Vec<_> = found.listeners.iter().collect();
-    listeners.sort_by_key(|listener| listener.port);
-    if found.classic {
-        let idle =
-            found.attributes.get(attribute::IDLE_TIMEOUT).and_then(|text| text.parse::<i32>().ok());
-        status["attributes"] =
-            json!({ "idleTimeout": i64::from(idle.unwrap_or_default()) * NANOSECONDS });
-        let listeners = listeners.iter().map(|listener| {
-            let target = listener.target.parse::<i32>().unwrap_or_default();
-            json!({ "protocol": "TCP", "port": listener.port, "instanceProtocol": "TCP", "instancePort": target })
-        });
-        status["listeners"] = listeners.collect();
-    } else {
-        status["arn"] = json!(found.id);
-        status["elbAttributes"] = json!(found.attributes);
-        let listeners = listeners.iter().filter_map(|listener| {
-            // An ARN ends in `targetgroup/<name>/<id>`.
-            let name = listener.target.rsplit('/').nth(1)?;
-            let target = json!({ "name": name, "port": model::API_PORT, "protocol": "TCP", "vpcId": found.vpc });
-            Some(json!({ "protocol": "TCP", "port": listener.port, "targetGroup": target }))
-        });
-        status["elbListeners"] = listeners.collect();
+fn edit_conditions<F: ClusterKind>(
+    object: &mut Object<F>,
+    now: Timestamp,
+    edit: impl FnOnce(&mut Conditions<'_>),
+) {
+    let (generation, status) = (generation(object), &mut object.status);
+    let stored = status["conditions"].as_array().cloned().unwrap_or_default();
+    let before: Vec<Condition> =
+        stored.iter().filter_map(|c| serde_json::from_value(c.clone()).ok()).collect();
+    let mut after = before.clone();
+    edit(&mut Conditions::new(&mut after, generation, now));
+
+    // Other controllers' conditions have fields that ours lack, and must stay as they are.
+    let encode = |condition: &Condition| match before.contains(condition) {
+        true => {
+            stored.iter().find(|raw| raw["type"] == condition.type_).cloned().unwrap_or_default()
+        }
+        false => json!(condition),
+    };
+    *field(status, &["conditions"]) = after.iter().map(encode).collect();
+    if F::FAMILY == ApiFamily::Current && status["ready"].is_null() {
+        status["ready"] = json!(false);
     }
-    if let Some(check) = &found.health_check {
-        status["healthChecks"] = json!({
-            "target": check.target,
-            "interval": i64::from(check.interval) * NANOSECONDS,
-            "timeout": i64::from(check.timeout) * NANOSECONDS,
-            "healthyThreshold": check.healthy,
-            "unhealthyThreshold": check.unhealthy,
-        });
+}
+
+/// The original CRD refuses a message over 10 KiB, and an empty one.
+fn short(message: &str) -> &str {
+    &message[..message.floor_char_boundary(10240)]
+}
+
+fn set_paused(conditions: &mut Conditions<'_>, family: ApiFamily, paused: bool) {
+    if paused {
+        conditions.set("Paused", Truth::True, "Paused", "This object or its Cluster is paused.");
+    } else if family == ApiFamily::Current {
+        conditions.set("Paused", Truth::False, "NotPaused", "It is reconciled.");
     }
-    if family == ApiFamily::Current {
-        status["availabilityZones"] = json!(findings.balancer_zones);
-        status["loadBalancerType"] = json!(if found.classic { "classic" } else { "nlb" });
-        if found.classic {
-            let cross_zone =
-                found.attributes.get(attribute::CROSS_ZONE).is_some_and(|on| on == "true");
-            status["attributes"]["crossZoneLoadBalancing"] = json!(cross_zone);
+}
+
+fn set_supported(
+    conditions: &mut Conditions<'_>,
+    Unsupported { blocking, advisory }: &Unsupported,
+) {
+    let listed = |fields: &[String], effect: &str| {
+        (!fields.is_empty()).then(|| format!("{effect}: {}.", fields.join(", ")))
+    };
+    let parts = [
+        listed(blocking, "Not supported, so nothing is built"),
+        listed(advisory, "Left to other components"),
+    ];
+    let message = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
+    let (status, reason) = match (blocking.is_empty(), advisory.is_empty()) {
+        (true, true) => (Truth::True, "Supported"),
+        (true, false) => (Truth::False, "FieldsIgnored"),
+        (false, _) => (Truth::False, "FieldsUnsupported"),
+    };
+    conditions.set(
+        "SpecSupported",
+        status,
+        reason,
+        short(model::or(&message, "Every field is implemented.")),
+    );
+}
+
+fn set_parts(conditions: &mut Conditions<'_>, unready: &PartVerdicts) {
+    for part in Part::ALL {
+        let type_ = format!("{part:?}Ready");
+        match unready.get(part) {
+            Some(verdict) => {
+                conditions.set(&type_, Truth::False, verdict.reason, short(&verdict.message))
+            }
+            None => conditions.set(&type_, Truth::True, "Ready", "It is as the spec asks."),
         }
     }
-    status
 }

@@ -9,7 +9,7 @@ use orlop_reconcile::{Problem, check_as, is_dns_label};
 use serde_json::Value;
 
 use crate::kinds::{ClusterKind, Object};
-use crate::model::{self, API_PORT, DEFAULT_CIDR, Model, ROLES};
+use crate::model::{self, API_PORT, DEFAULT_CIDR, Model, ROLES, overlap};
 use crate::unsupported::{self, ADVISORY, Unsupported};
 
 /// AWS allows 50, and we set up to eight.
@@ -56,10 +56,6 @@ pub(crate) fn is_region(region: &str) -> bool {
 pub(crate) fn block(cidr: &str) -> Option<Ipv4Net> {
     let block: Ipv4Net = cidr.parse().ok()?;
     (block.trunc().to_string() == cidr && (16..=28).contains(&block.prefix_len())).then_some(block)
-}
-
-pub(crate) fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
-    a.contains(&b) || b.contains(&a)
 }
 
 pub(crate) fn problems(model: &Model) -> Vec<Problem> {

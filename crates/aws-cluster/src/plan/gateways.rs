@@ -157,7 +157,7 @@ impl<'a> Planner<'a> {
                 failed.head(),
                 failed.failure_code
             );
-            self.note(Verdict::waiting("NatGatewayFailed", message));
+            self.note(Verdict::waiting("NatGatewayFailed", message).notable());
             let backoff = Duration::from_secs(60 << last.attempt.min(5));
             turn = turn.once(!last.is_younger(backoff, self.input.now));
         }

@@ -1,14 +1,41 @@
 //! What the parts of a plan have in common: creating once, tagging, and waiting for inputs.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use orlop_cloud::network::{Head, Kind, Pairs, Resources, Write};
 use orlop_reconcile::{Problem, Verdict, short_hash};
 
-use super::{Findings, Input, NetworkPlan, Ownership, Part, PartVerdicts, Step};
+use super::{Part, PartVerdicts, Step};
+use crate::aws_state::AwsState;
+use crate::findings::Findings;
 use crate::model::Model;
 use crate::names::{self, OWNED, OWNER_TAG, ROLE_TAG, SLOT_TAG};
-use crate::record::Intent;
+use crate::ownership::Ownership;
+use crate::record::{Intent, Record};
+
+/// All that a plan is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) record: &'a Record,
+    pub(crate) seen: &'a AwsState,
+    pub(crate) now: Timestamp,
+    pub(crate) visibility_delay: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct NetworkPlan {
+    pub(crate) steps: Vec<Step>,
+    /// To be stored before any step.
+    pub(crate) record: Record,
+    pub(crate) findings: Findings,
+    /// The parts that are not ready.
+    pub(crate) unready: PartVerdicts,
+    /// Reasons and notes.
+    pub(crate) warnings: Vec<(&'static str, String)>,
+}
 
 /// A resource's ID, or its name in words while it does not exist.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -97,7 +124,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn invalid(&self, field: &str, message: impl Into<String>) -> Verdict {
-        super::invalid([Problem::new(self.model.family.path(field), message)])
+        Problem::verdict(&[Problem::new(self.model.family.path(field), message)])
     }
 
     /// A slot with the tags that everything has. `name` is empty for a resource with no `Name`.

@@ -8,9 +8,8 @@ use orlop_reconcile::Verdict;
 use super::planner::{Planner, Ref};
 use super::vpc::Vpc;
 use super::{Part, layout};
-use crate::model;
+use crate::model::{self, overlap};
 use crate::names::{self, OWNED, ROLE_TAG, visibility};
-use crate::validate::overlap;
 
 /// In the order of `findings.subnets`.
 pub(super) struct Subnet {

@@ -39,7 +39,7 @@ async fn life(scenario: Scenario, disturb: impl FnOnce(&Rig)) -> (Ends, usize, u
     disturb(&rig);
     rig.expect("True/Provisioned").await;
     let built = aws.summary();
-    assert_eq!(rig.warnings.iter().find(|warning| warning.reason == "UnusedResource"), None);
+    assert_eq!(rig.warnings.iter().find(|reason| *reason == "UnusedResource"), None);
     rig.delete().await;
     assert_eq!(aws.summary(), untouched);
     (Ends { built, deleted: aws.summary() }, aws.calls(), lock(&rig.store).writes)

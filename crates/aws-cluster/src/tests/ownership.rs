@@ -79,10 +79,7 @@ async fn the_users_vpc_subnets_groups_and_balancer_are_never_written_to() {
         [&first["isPublic"], &second["id"], &second["resourceID"]],
         [&json!(true), &json!("label"), &json!(private)]
     );
-    assert_eq!(
-        rig.warnings.iter().filter(|warning| warning.reason == "CloudTagMissing").count(),
-        2
-    );
+    assert_eq!(rig.warnings.iter().filter(|reason| *reason == "CloudTagMissing").count(), 2);
     assert_eq!(
         aws.resources().filtered(|r| untouched.heads().any(|had| had.id == r.id)),
         untouched
@@ -226,10 +223,7 @@ async fn duplicates_are_reported_kept_and_deleted_with_the_cluster() {
         .unwrap();
     rig.aws.by_hand(&Write::AllocateAddress { tags: all.addresses[0].tags.clone() }).unwrap();
     rig.expect_quiet().await;
-    assert_eq!(
-        rig.warnings.iter().map(|warning| warning.reason).collect::<Vec<_>>(),
-        ["UnusedResource"; 2]
-    );
+    assert_eq!(rig.warnings, ["UnusedResource"; 2]);
     assert_eq!(rig.object()["spec"]["network"]["vpc"]["id"], all.vpcs[0].id);
     rig.delete().await;
     assert_eq!(rig.aws.summary(), [""; 0]);

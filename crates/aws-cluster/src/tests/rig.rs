@@ -8,22 +8,20 @@ use axum::body::Bytes;
 use axum::http::{Method, StatusCode, Uri};
 use jiff::Timestamp;
 use kube::Client;
-use orlop_api::cluster::Cluster;
-use orlop_api::infrastructure::AWSCluster;
 use orlop_cloud::network::{Pairs, Write};
-use orlop_reconcile::{CancellationToken, Next, Pass, Plan, Warning, lock};
+use orlop_reconcile::{CancellationToken, Context, Next, ObjectKey, Pass, Plan, lock};
 use orlop_testkit::clouds::StrictAws;
 use orlop_testkit::condition;
 use serde_json::{Value, json};
 
-use crate::kinds::{ClusterKind, Object};
-use crate::pass::Driver;
-use crate::{Clients, Mode, Settings};
+use crate::{AwsClusterController, Clients, Mode, Settings};
 
 #[derive(Default)]
 pub(super) struct Store {
     object: Value,
     pub(super) writes: usize,
+    /// The reasons of the Events since they were last taken.
+    events: Vec<String>,
     /// How many more writes succeed before one fails, and whether that one takes effect.
     pub(super) failure: Option<(usize, bool)>,
 }
@@ -32,15 +30,15 @@ pub(super) struct Rig {
     pub(super) aws: Arc<StrictAws>,
     pub(super) store: Arc<Mutex<Store>>,
     pub(super) settings: Settings,
-    pub(super) warnings: Vec<Warning>,
+    /// The reasons of the last pass's Events.
+    pub(super) warnings: Vec<String>,
     client: Client,
 }
 
 pub(super) fn current(mut spec: Value) -> Value {
     spec["region"] = spec.get("region").cloned().unwrap_or(json!("us-east-1"));
     let owner = json!({ "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Cluster", "name": "c", "uid": "1" });
-    let metadata =
-        json!({ "namespace": "ns", "name": "infra", "generation": 1, "ownerReferences": [owner] });
+    let metadata = json!({ "namespace": "ns", "name": "infra", "uid": "2", "generation": 1, "ownerReferences": [owner] });
     json!({ "kind": "AWSCluster", "metadata": metadata, "spec": spec })
 }
 
@@ -51,7 +49,7 @@ pub(super) fn one_zone(mut spec: Value) -> Value {
 
 pub(super) fn legacy(network: Value) -> Value {
     let value = json!({ "region": "us-east-1", "networkSpec": network });
-    let metadata = json!({ "namespace": "ns", "name": "c", "generation": 1 });
+    let metadata = json!({ "namespace": "ns", "name": "c", "uid": "2", "generation": 1 });
     json!({ "kind": "Cluster", "metadata": metadata, "spec": { "providerSpec": { "value": value } } })
 }
 
@@ -105,9 +103,7 @@ impl Rig {
     }
 
     pub(super) fn object(&self) -> Value {
-        let mut defaulted = json!({ "status": { "conditions": [], "observedGeneration": -1 } });
-        json_patch::merge(&mut defaulted, &lock(&self.store).object);
-        defaulted
+        lock(&self.store).read()
     }
 
     pub(super) fn edit(&self, patch: Value) {
@@ -123,59 +119,36 @@ impl Rig {
             .unwrap_or_default()
     }
 
-    fn with_driver<'a>(
-        &'a self,
-        clients: &'a Clients,
-        clock: &'a (dyn Fn() -> Timestamp + Sync),
-    ) -> Driver<'a> {
-        Driver { client: &self.client, clients, settings: &self.settings, clock }
+    fn controller(&self) -> (AwsClusterController, Context) {
+        let controller =
+            AwsClusterController::new(Clients::injected(self.aws.clone()), self.settings.clone());
+        (controller, Context::new(self.client.clone(), CancellationToken::new()))
     }
 
-    fn clock(&self) -> impl Fn() -> Timestamp + Sync + use<> {
+    fn clock(&self) -> impl Fn() -> Timestamp + Send + Sync + use<> {
         let aws = self.aws.clone();
         move || Timestamp::from_second(1_800_000_000 + aws.now()).unwrap()
     }
 
     pub(super) async fn plan(&self) -> Plan {
-        let (clients, clock, mut plan) =
-            (Clients::injected(self.aws.clone()), self.clock(), Plan::default());
-        let driver = self.with_driver(&clients, &clock);
-        match self.object()["kind"] == "Cluster" {
-            true => driver.preview(self.decoded::<Cluster>(), &mut plan).await,
-            false => driver.preview(self.decoded::<AWSCluster>(), &mut plan).await,
-        }
-        plan
-    }
-
-    fn decoded<F: ClusterKind>(&self) -> Object<F> {
-        serde_json::from_value(self.object()).unwrap()
+        let (controller, context) = self.controller();
+        controller.passes(&context).with_clock(self.clock()).preview().await.unwrap()
     }
 
     /// Runs a pass, as a process that has just started, and lets time go on. `None` if it failed or crashed.
     pub(super) async fn pass(&mut self) -> Option<Next> {
-        let (clients, clock, mut warnings) =
-            (Clients::injected(self.aws.clone()), self.clock(), Vec::new());
-        let (driver, pass) = (
-            self.with_driver(&clients, &clock),
-            Pass::new(Duration::from_secs(600), CancellationToken::new()),
-        );
-        let reconcile = async {
-            match self.object()["kind"] == "Cluster" {
-                true => {
-                    Box::pin(driver.reconcile(self.decoded::<Cluster>(), &pass, &mut warnings))
-                        .await
-                }
-                false => {
-                    Box::pin(driver.reconcile(self.decoded::<AWSCluster>(), &pass, &mut warnings))
-                        .await
-                }
-            }
-        };
+        let ((controller, context), object) = (self.controller(), self.object());
+        let passes = controller.passes(&context).with_clock(self.clock());
+        let text = |path| object.pointer(path).and_then(Value::as_str).unwrap();
+        let key =
+            ObjectKey::new(text("/kind"), text("/metadata/namespace"), text("/metadata/name"));
+        let reconcile =
+            passes.reconcile(key, Pass::new(Duration::from_secs(600), context.stop.clone()));
         let next = tokio::select! {
             outcome = reconcile => outcome.ok(),
             () = self.aws.crash() => None,
         };
-        self.warnings = warnings;
+        self.warnings = std::mem::take(&mut lock(&self.store).events);
         self.aws.advance(if next == Some(Next::After(self.settings.poll_interval / 10)) {
             15
         } else {
@@ -230,9 +203,29 @@ impl Rig {
 }
 
 impl Store {
+    fn read(&self) -> Value {
+        let mut defaulted = json!({ "status": { "conditions": [], "observedGeneration": -1 } });
+        json_patch::merge(&mut defaulted, &self.object);
+        defaulted
+    }
+
     fn answer(&mut self, method: &Method, path: &str, body: &[u8]) -> (StatusCode, Value) {
+        let own = if self.object["kind"] == "Cluster" {
+            "/apis/cluster.k8s.io/"
+        } else {
+            "/apis/infrastructure."
+        };
         let reply = match path {
             _ if method == Method::PATCH => return self.patch(body),
+            _ if method == Method::POST => {
+                let event: Value = serde_json::from_slice(body).unwrap();
+                self.events.push(event["reason"].as_str().unwrap().into());
+                event
+            }
+            _ if path.ends_with("clusters") => {
+                json!({ "metadata": {}, "items": Vec::from_iter(path.starts_with(own).then(|| self.read())) })
+            }
+            _ if path.starts_with(own) && path.contains("/namespaces/") => self.read(),
             "/apis" => json!({ "groups": [{ "name": "cluster.x-k8s.io", "versions": [
                 { "groupVersion": "cluster.x-k8s.io/v1beta1", "version": "v1beta1" },
             ]}]}),

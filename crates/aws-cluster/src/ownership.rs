@@ -30,12 +30,12 @@ impl Ownership {
     }
 
     /// Whether some cluster of our name owns it.
-    pub(super) fn is_namesake(&self, resource: &Head<'_>) -> bool {
+    pub(crate) fn is_namesake(&self, resource: &Head<'_>) -> bool {
         resource.tags.get(&self.cluster_tag).is_some_and(|value| value == OWNED)
     }
 
     /// Those that we may change and delete: with our owner tag, or left by an earlier controller in our VPC.
-    pub(super) fn ours(&self, all: &Resources) -> Resources {
+    pub(crate) fn ours(&self, all: &Resources) -> Resources {
         let owned = |resource: &Head<'_>, adoptable: &dyn Fn() -> bool| {
             self.is_namesake(resource)
                 && resource.tags.get(OWNER_TAG).map_or_else(adoptable, |owner| *owner == self.owner)
@@ -62,7 +62,7 @@ impl Ownership {
     }
 
     /// The namesakes of another object, with its owner tag.
-    pub(super) fn rivals<'a>(
+    pub(crate) fn rivals<'a>(
         &'a self,
         all: &'a Resources,
     ) -> impl Iterator<Item = (Head<'a>, &'a str)> {
@@ -74,7 +74,7 @@ impl Ownership {
     }
 
     /// Of two that began at the same moment, the one with the lower owner tag goes on. So does one that is built.
-    pub(super) fn check_namesakes(&self, all: &Resources, is_built: bool) -> Result<(), Verdict> {
+    pub(crate) fn check_namesakes(&self, all: &Resources, is_built: bool) -> Result<(), Verdict> {
         let has_begun =
             all.heads().any(|resource| resource.tags.get(OWNER_TAG) == Some(&self.owner));
         let yields_to = |owner: &str| !has_begun || !is_built && owner < self.owner.as_str();
@@ -94,7 +94,7 @@ impl Ownership {
         }
     }
 
-    pub(super) fn conflict(&self, resource: &Head<'_>, owner: &str) -> Verdict {
+    pub(crate) fn conflict(&self, resource: &Head<'_>, owner: &str) -> Verdict {
         let (namespace, token) = owner.split_once('/').unwrap_or((owner, ""));
         let fix = match self.owner.split('/').next() == Some(namespace) {
             true => format!(

@@ -1,0 +1,94 @@
+//! Reads all that a plan needs from AWS: all of it, or an error.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use orlop_cloud::Error;
+use orlop_cloud::network::{Filter, Kind, Network, Resources};
+
+use crate::model::Model;
+use crate::names::{self, OWNER_TAG};
+use crate::ownership::Ownership;
+use crate::record::Record;
+
+#[derive(Debug, Default)]
+pub(crate) struct AwsState {
+    /// Sorted.
+    pub(crate) zones: Vec<String>,
+    /// Ours, their namesakes and their neighbours.
+    pub(crate) resources: Resources,
+}
+
+pub(crate) async fn read_all(
+    aws: &dyn Network,
+    model: &Model,
+    record: &Record,
+    deleting: bool,
+) -> Result<AwsState, Error> {
+    let (ownership, mut seen) = (Ownership::new(model, record), AwsState::default());
+    let tagged = [Kind::Vpc, Kind::InternetGateway, Kind::Address, Kind::SecurityGroup];
+    let by_tag = Filter::TagKey(names::cluster_tag(&model.cluster));
+    read(aws, tagged.map(|kind| (kind, by_tag.clone())), &mut seen.resources).await?;
+
+    let ours = seen.resources.heads().filter(|r| r.tags.get(OWNER_TAG) == Some(&ownership.owner));
+    let vpcs: BTreeSet<_> = ours.map(|resource| resource.vpc).chain([&*ownership.vpc]).collect();
+    let vpcs: Vec<String> = vpcs.into_iter().filter(|id| !id.is_empty()).map(Into::into).collect();
+    let mut reads = Vec::new();
+    if !vpcs.is_empty() {
+        let mut kinds = vec![
+            Kind::Subnet,
+            Kind::InternetGateway,
+            Kind::NatGateway,
+            Kind::RouteTable,
+            Kind::SecurityGroup,
+        ];
+        if !seen.resources.vpcs.iter().any(|vpc| vpc.id == ownership.vpc) {
+            kinds.push(Kind::Vpc);
+        }
+        if deleting {
+            kinds.extend([Kind::Interface, Kind::Balancer, Kind::TargetGroup]);
+        }
+        reads.extend(kinds.into_iter().map(|kind| (kind, Filter::Vpcs(vpcs.clone()))));
+    }
+    let target_group = Filter::Name(names::target_group(&ownership.owner));
+    if deleting {
+        // A target group can outlive its VPC.
+        reads.push((Kind::TargetGroup, target_group));
+        read(aws, reads, &mut seen.resources).await?;
+        return Ok(seen);
+    }
+
+    seen.zones = aws.zones().await?;
+    seen.zones.sort();
+    if model.has_balancer() {
+        reads.push((Kind::Balancer, Filter::Name(model.balancer_name())));
+        reads.extend((!model.is_classic()).then_some((Kind::TargetGroup, target_group)));
+    }
+    read(aws, reads, &mut seen.resources).await?;
+
+    // An inherited target group has a random name.
+    let listeners =
+        seen.resources.balancers.iter().filter(|b| !b.classic).flat_map(|b| &b.listeners);
+    let unread = listeners.filter(|listener| {
+        !listener.target.is_empty()
+            && !seen.resources.target_groups.iter().any(|group| group.id == listener.target)
+    });
+    let reads: Vec<_> =
+        unread.map(|listener| (Kind::TargetGroup, Filter::Arn(listener.target.clone()))).collect();
+    read(aws, reads, &mut seen.resources).await?;
+    Ok(seen)
+}
+
+async fn read(
+    aws: &dyn Network,
+    reads: impl IntoIterator<Item = (Kind, Filter)>,
+    into: &mut Resources,
+) -> Result<(), Error> {
+    let reads: Vec<_> = reads.into_iter().collect();
+    for found in
+        try_join_all(reads.iter().map(|(kind, filter)| aws.describe(*kind, filter))).await?
+    {
+        into.merge(found);
+    }
+    Ok(())
+}

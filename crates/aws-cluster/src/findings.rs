@@ -1,0 +1,18 @@
+use std::collections::BTreeMap;
+
+use orlop_api::infrastructure::{Endpoint, Subnet, Vpc};
+use orlop_cloud::network::{Balancer, SecurityGroup};
+
+/// What a pass has learnt, for the object's spec and status.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    pub(crate) vpc: Vpc,
+    pub(crate) subnets: Vec<Subnet>,
+    pub(crate) groups: BTreeMap<String, SecurityGroup>,
+    pub(crate) balancer: Option<Balancer>,
+    pub(crate) balancer_zones: Vec<String>,
+    pub(crate) nat_addresses: Vec<String>,
+    pub(crate) endpoint: Option<Endpoint>,
+    /// The zones with a private subnet, and whether the balancer is in each.
+    pub(crate) failure_domains: BTreeMap<String, bool>,
+}

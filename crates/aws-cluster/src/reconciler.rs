@@ -1,0 +1,136 @@
+//! One pass over one cluster, of either API.
+
+use std::marker::PhantomData;
+
+use jiff::Timestamp;
+use kube::core::finalizers::FinalizerExt;
+use orlop_reconcile::{
+    Decision, Error, ObjectId, ObjectReconciler, ObjectStep, Outcome, Reader, Report, SubjectKind,
+    Verdict, async_trait,
+};
+
+use crate::apply::{self, Call};
+use crate::kinds::{ClusterKind, Object};
+use crate::observe::{Account, Observed, Situation, observe};
+use crate::plan::{self, Input, NetworkPlan, Part};
+use crate::{Clients, Settings, report};
+
+pub(crate) struct ClusterReconciler<'a, F> {
+    clients: &'a Clients,
+    settings: &'a Settings,
+    kind: PhantomData<F>,
+}
+
+impl<'a, F: ClusterKind> ClusterReconciler<'a, F> {
+    pub(crate) fn new(clients: &'a Clients, settings: &'a Settings) -> Self {
+        Self { clients, settings, kind: PhantomData }
+    }
+
+    fn plan_network(&self, account: &Account, deleting: bool) -> Result<NetworkPlan, Verdict> {
+        let Account { model, record, state: seen, read_at: now, unresolved, .. } = account;
+        let input = Input {
+            model,
+            record,
+            seen,
+            now: *now,
+            visibility_delay: self.settings.visibility_delay,
+        };
+        let mut plan = if deleting { plan::tear_down(input) } else { plan::build(input) }?;
+        if let Some(endpoint) =
+            plan.findings.endpoint.take_if(|endpoint| unresolved.contains(&endpoint.host))
+        {
+            let message = format!("{} does not resolve yet.", endpoint.host);
+            plan.unready.note(Part::LoadBalancer, Verdict::waiting("AwaitingDns", message));
+        }
+        Ok(plan)
+    }
+}
+
+#[async_trait]
+impl<F: ClusterKind> ObjectReconciler for ClusterReconciler<'_, F> {
+    type Object = Object<F>;
+    type Observed = Observed;
+    /// The plan that is carried out, or why there is none.
+    type Findings = Option<Result<NetworkPlan, Verdict>>;
+    type Step = Call;
+
+    fn kind(&self) -> SubjectKind<Object<F>> {
+        let mut kind = SubjectKind::default();
+        (kind.finalizer, kind.prunable, kind.optional) = (Some(F::FINALIZER), F::PRUNABLE, true);
+        kind.set_verdict = report::set_verdict;
+        kind
+    }
+
+    async fn observe(&self, object: &Object<F>, read: &Reader<'_>) -> Result<Observed, Error> {
+        observe(object, self.clients, self.settings, read).await
+    }
+
+    fn plan(
+        &self,
+        object: &Object<F>,
+        seen: &Observed,
+        now: Timestamp,
+    ) -> (Decision<Call>, Self::Findings) {
+        let (deleting, held) =
+            (object.is_deleting(), |verdict| (Decision::default(), Some(Err(verdict))));
+        match &seen.situation {
+            Situation::Copied(_) if deleting => (remove_finalizer(object), None),
+            Situation::Copied(verdict) | Situation::Held(verdict) => held(verdict.clone()),
+            Situation::Read(account) => match self.plan_network(account, deleting) {
+                Err(verdict) => held(verdict),
+                Ok(plan) if deleting && plan.unready.is_empty() => (remove_finalizer(object), None),
+                Ok(mut plan) => (carry_out(object, account, &mut plan, now), Some(Ok(plan))),
+            },
+            _ => Default::default(),
+        }
+    }
+
+    fn report(
+        &self,
+        object: Object<F>,
+        seen: &Observed,
+        planned: Self::Findings,
+        outcome: &Outcome<'_, Call>,
+        now: Timestamp,
+    ) -> Report<Object<F>> {
+        report::report(object, (seen, planned), outcome, self.settings, now)
+    }
+}
+
+fn remove_finalizer<F: ClusterKind>(stored: &Object<F>) -> Decision<Call> {
+    let (mut decision, mut object) = (Decision::default(), stored.clone());
+    object.remove_finalizer(F::FINALIZER);
+    let step = ObjectStep::update(stored, &object, F::PRUNABLE);
+    let step = step.map(|step| step.because("nothing of it is left in AWS"));
+    decision.writes.extend(step.map(|step| step.detailed(vec!["remove the finalizer".into()])));
+    decision
+}
+
+/// The plan's steps, after a write of all that must be stored before them.
+fn carry_out<F: ClusterKind>(
+    stored: &Object<F>,
+    account: &Account,
+    plan: &mut NetworkPlan,
+    now: Timestamp,
+) -> Decision<Call> {
+    let NetworkPlan { steps, record, findings, unready, .. } = plan;
+    let (mut object, id, deleting) = (stored.clone(), ObjectId::of(stored), stored.is_deleting());
+    let mut decision = Decision::of(steps.drain(..).map(|step| {
+        let change = step.change(&id, deleting);
+        Call::new(account.aws.clone(), step, change, record, now)
+    }));
+    decision.halts = apply::is_hopeless;
+    if !deleting {
+        let network = &account.model.spec.network;
+        record.endpoint = record.endpoint.take().or(findings.endpoint.clone());
+        object.set_vpc(&network.vpc, &findings.vpc);
+        object.set_subnets(&network.subnets, &findings.subnets);
+        object.set_findings(findings);
+        F::publish(&mut object, findings, unready.is_empty());
+    }
+    object.claim(&account.model, record);
+    let Verdict { reason, message, .. } = unready.verdict();
+    let step = ObjectStep::update(stored, &object, F::PRUNABLE);
+    decision.first.extend(step.map(|step| step.detailed(vec![format!("{reason}: {message}")])));
+    decision
+}
