@@ -1,22 +1,24 @@
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, Resource, ResourceExt};
-use orlop_api::marin3r::EnvoyConfig;
+use kube::{Api, ResourceExt};
+use orlop_api::marin3r::{self, EnvoyConfig, EnvoyConfigRevision};
 use orlop_reconcile::{
-    Backoff, Context, Controller, Decoded, Error, Identity, Next, Permission, Plan, Queue,
-    QueueSettings, Update, Watch, async_trait, is_paused, lock,
+    Backoff, Context, Controller, Decoded, EditSummary, Error, Identity, Loop, Namespaced,
+    Permission, Plan, QueueSettings, Update, Watch, async_trait,
 };
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::sync::Mutex;
 
 use crate::ads::{self, Hub, Metrics, Tls};
-use crate::revisions::{self, KnownRevision, Nodes, Source};
+use crate::revisions::{NODE_LABEL, RevisionReconciler, is_tainted, node_of};
+use crate::serving::{Serving, Source};
+use crate::startup::Startup;
 use crate::{NAME, TlsError};
 
 /// How long one node that cannot be served may keep the server from all the others.
@@ -27,7 +29,8 @@ const FIRST_PASS_LIMIT: Duration = Duration::from_secs(120);
 /// It takes no Lease. Its writes are conditional, so two may overlap during a rollout.
 pub struct DiscoveryServer {
     namespace: String,
-    listener: TcpListener,
+    /// Whoever holds it accepts the clients.
+    listener: Mutex<TcpListener>,
     tls: Tls,
     hub: Arc<Hub>,
 }
@@ -43,10 +46,31 @@ impl DiscoveryServer {
     ) -> Result<Self, TlsError> {
         Ok(Self {
             namespace: namespace.into(),
-            listener,
+            listener: Mutex::new(listener),
             tls: Tls::load(server, authority)?,
             hub: Arc::default(),
         })
+    }
+
+    fn passes<'a>(
+        &self,
+        context: &'a Context,
+        startup: Startup,
+    ) -> (Loop<'a>, Arc<RevisionReconciler>) {
+        let mut queue = QueueSettings::default();
+        // Endpoints go stale while a node waits.
+        queue.backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
+        let serving = Serving::new(&self.namespace, self.hub.clone());
+        let reconciler = Arc::new(RevisionReconciler::new(serving, startup));
+        (Loop::new(context, NAME, queue).with(reconciler.clone()), reconciler)
+    }
+
+    fn watch<K: Namespaced, T: PartialEq>(
+        &self,
+        context: &Context,
+        summarize: fn(K) -> T,
+    ) -> Watch<K, T> {
+        Watch::new(context, Api::namespaced(context.client.clone(), &self.namespace), summarize)
     }
 }
 
@@ -57,133 +81,92 @@ impl Controller for DiscoveryServer {
     }
 
     fn crds(&self) -> Vec<CustomResourceDefinition> {
-        orlop_api::marin3r::crds()
+        marin3r::crds()
     }
 
     fn rbac(&self) -> Vec<Permission> {
-        let read = ["get", "list", "watch"];
-        let all = [
-            Permission::new("", &["secrets"], &read),
-            Permission::new("discovery.k8s.io", &["endpointslices"], &read),
-            Permission::new("marin3r.3scale.net", &["*"], &["*"]),
-            orlop_reconcile::Events::permission(),
-        ];
-        all.map(|permission| permission.in_namespace(&self.namespace)).into()
+        let rules = marin3r::server_rules().into_iter();
+        rules.map(|rule| Permission::from(rule).in_namespace(&self.namespace)).collect()
     }
 
     fn register_metrics(&self, registry: &mut Registry) {
         registry.register_collector(Box::new(Metrics(self.hub.clone())));
     }
 
+    fn needs_lease(&self) -> bool {
+        false
+    }
+
+    async fn serve(&self, context: Context) -> Result<(), Error> {
+        let accept = async { ads::serve(&*self.listener.lock().await, &self.tls, &self.hub).await };
+        context.stop.run_until_cancelled(accept).await;
+        Ok(())
+    }
+
+    /// It also serves, unless [`serve`](Self::serve) is already running.
     async fn run(&self, context: Context) -> Result<(), Error> {
-        let (client, namespace) = (|| context.client.clone(), &self.namespace);
-        let mut settings = QueueSettings::default();
-        // Endpoints go stale while a node waits.
-        settings.backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
-        let queue = Queue::new(&context, NAME, settings);
+        let (passes, reconciler) =
+            self.passes(&context, Startup::holding(context.readiness.hold()));
+        let trigger = |node: &String| passes.trigger(reconciler.key(node));
+        let configs = self.watch(&context, |config: Decoded<EnvoyConfig>| {
+            (node_of(&config).to_owned(), EditSummary::of(&config))
+        });
+        let revisions = self.watch(&context, |revision: Decoded<EnvoyConfigRevision>| {
+            let node = revision.labels().get(NODE_LABEL).cloned().unwrap_or_default();
+            (node, EditSummary::of(&revision), revision.0.as_ref().is_ok_and(is_tainted))
+        });
+        let secrets = self.watch(&context, drop::<Identity<Secret>>).trigger_only();
+        let slices = self.watch(&context, drop::<Identity<EndpointSlice>>).trigger_only();
+        let known = configs.cache();
 
-        let configs = Watch::new(
-            &context,
-            Api::namespaced(client(), namespace),
-            |config: Decoded<EnvoyConfig>| {
-                let meta = config.meta();
-                (
-                    revisions::node_of(&config).to_owned(),
-                    (config.uid(), meta.generation, is_paused(meta), config.0.is_ok()),
-                )
-            },
-        );
-        let revisions =
-            Watch::new(&context, Api::namespaced(client(), namespace), KnownRevision::of);
-        let secrets =
-            Watch::new(&context, Api::<Identity<Secret>>::namespaced(client(), namespace), drop);
-        let slices = Watch::new(
-            &context,
-            Api::<Identity<EndpointSlice>>::namespaced(client(), namespace),
-            drop,
-        );
-        let (history, edited) = (&revisions.cache(), &Mutex::new(BTreeSet::new()));
-        let (known, nodes) = (configs.cache(), Nodes::new(&context, namespace, &self.hub));
-
-        // Ready means that each node there was at the start is served.
-        let unserved = Mutex::new((BTreeSet::new(), Some(context.readiness.hold())));
         let on_config = |update: Update<'_, (String, _)>| {
-            let mut unserved = lock(&unserved);
-            match update {
-                Update::Changed { old, new, .. } => {
-                    lock(edited).extend(old.and(new).map(|(node, _)| node.clone()));
-                    old.into_iter().chain(new).for_each(|(node, _)| queue.trigger(node.clone()));
-                    if unserved.1.is_some() {
-                        unserved.0.extend(new.map(|(node, _)| node.clone()));
-                    }
-                }
-                _ if unserved.0.is_empty() => unserved.1 = None,
-                _ => {}
-            }
+            let Update::Changed { key, old, new } = update else {
+                return reconciler.startup.listed();
+            };
+            reconciler.note_config(name_in(key), new.map(|(node, _)| node.as_str()));
+            new.inspect(|(node, _)| reconciler.startup.await_node(node));
+            old.into_iter().chain(new).for_each(|(node, _)| trigger(node));
         };
-        let on_revision = |update: Update<'_, KnownRevision>| {
+        let on_revision = |update: Update<'_, (String, _, _)>| {
             if let Update::Changed { old, new, .. } = update {
-                old.into_iter().chain(new).for_each(|known| queue.trigger(known.node.clone()));
+                old.into_iter().chain(new).for_each(|(node, ..)| trigger(node));
             }
         };
-        let on_source = |changed: Option<Source>| {
-            let readers = nodes
-                .sources
-                .readers_of_any(|source| changed.as_ref().is_none_or(|changed| changed == source));
-            readers.into_iter().for_each(|node| queue.trigger(node));
-        };
+        let sources = &reconciler.serving.sources;
         let on_secret = |update: Update<'_, ()>| match update {
             Update::Changed { key, .. } => {
-                on_source(key.split_once('/').map(|(_, name)| Source::Secret(name.into())))
+                sources.readers(&Source::Secret(name_in(key).into())).iter().for_each(trigger)
             }
-            _ => on_source(None),
+            _ => sources.readers_of_any(|_| true).iter().for_each(trigger),
         };
-        let (known, nodes, unserved) = (&known, &nodes, &unserved);
-        let reconcile = |node: String, pass| async move {
-            let of_node = |(key, (id, _)): (&String, &(String, _))| {
-                Some(key.split_once('/').filter(|_| *id == node)?.1.to_owned())
-            };
-            let Some(names) = known.read(|all| all.iter().filter_map(of_node).collect()) else {
-                // The API server is away. What is served stays as it is.
-                return Ok(Next::After(Duration::from_secs(1)));
-            };
-            let before_edit = lock(edited).take(&node).and_then(|node| {
-                history.read(|all| all.values().filter(|r| r.node == node).cloned().collect())
-            });
-            let outcome = nodes.reconcile(&node, names, before_edit, &pass).await;
-            let mut unserved = lock(unserved);
-            let served = outcome.is_ok() || self.hub.snapshot(&node).is_some();
-            if served && unserved.0.remove(&node) && unserved.0.is_empty() {
-                unserved.1 = None;
-            }
-            outcome
-        };
-        let changed_nodes = async {
+        let on_streams = async {
             loop {
-                self.hub.changed_nodes().await.into_iter().for_each(|node| queue.trigger(node));
+                self.hub.changed_nodes().await.iter().for_each(trigger);
             }
         };
         let patience = async {
             known.settled().await;
             tokio::time::sleep(FIRST_PASS_LIMIT).await;
-            lock(unserved).1 = None;
+            reconciler.startup.give_up();
         };
-        let serving = async {
-            tokio::join!(ads::serve(&self.listener, &self.tls, &self.hub), changed_nodes, patience)
-        };
-        tokio::join!(
+        let (served, ..) = tokio::join!(
+            self.serve(context.clone()),
             configs.run(on_config),
             revisions.run(on_revision),
-            secrets.trigger_only().run(on_secret),
-            slices.trigger_only().run(|_| on_source(Some(Source::EndpointSlices))),
-            queue.run(reconcile),
-            context.stop.run_until_cancelled(serving),
+            secrets.run(on_secret),
+            slices.run(|_| sources.readers(&Source::EndpointSlices).iter().for_each(trigger)),
+            context.stop.run_until_cancelled(async { tokio::join!(on_streams, patience) }),
+            passes.run([]),
         );
-        Ok(())
+        served
     }
 
-    /// What it serves depends on what its clients say, so there is nothing to foresee.
-    async fn plan(&self, _: Context) -> Result<Plan, Error> {
-        Ok(Plan::default())
+    /// The revisions that it would create, taint or retire. The rest depends on what its clients say.
+    async fn plan(&self, context: Context) -> Result<Plan, Error> {
+        self.passes(&context, Startup::default()).0.preview().await
     }
+}
+
+fn name_in(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or_default()
 }

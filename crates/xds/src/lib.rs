@@ -21,7 +21,9 @@ mod controller;
 mod decoder;
 mod generated;
 mod revisions;
+mod serving;
 mod snapshot;
+mod startup;
 
 pub use ads::TlsError;
 pub use config::Validator;

@@ -1,17 +1,18 @@
 //! Which revisions there are, and which have failed. No client, no clock, no await.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use orlop_api::marin3r::{
     EnvoyConfig, EnvoyConfigRevision as Revision, FINALIZER, ResourceType as Type,
 };
-use orlop_reconcile::{Truth, controller_reference, find_condition};
+use orlop_reconcile::{Conditions, Truth, controller_reference, find_condition};
 
 use crate::ads::{AckState, StreamReport};
 use crate::config::Resources;
 use crate::snapshot::{Snapshot, list_name};
 
-pub(super) const NODE_LABEL: &str = "marin3r.3scale.net/node-id";
+pub(crate) const NODE_LABEL: &str = "marin3r.3scale.net/node-id";
 pub(super) const PUBLISHED: &str = "RevisionPublished";
 pub(super) const TAINTED: &str = "RevisionTainted";
 pub(super) const ACCEPTED: &str = "RevisionAccepted";
@@ -23,9 +24,20 @@ pub(super) fn holds<'a>(revision: &'a Revision, type_: &str) -> Option<&'a str> 
     (Truth::of(condition) == Truth::True).then_some(&condition.message)
 }
 
-pub(super) fn is_tainted(revision: &Revision) -> bool {
+pub(crate) fn is_tainted(revision: &Revision) -> bool {
     holds(revision, TAINTED).is_some()
         || revision.status.as_ref().is_some_and(|status| status.tainted == Some(true))
+}
+
+pub(super) fn taint(revision: &mut Revision, reason: &str, message: &str, now: Timestamp) {
+    let status = revision.status.get_or_insert_default();
+    status.tainted = Some(true);
+    Conditions::new(status.conditions.get_or_insert_default(), None, now).set(
+        TAINTED,
+        Truth::True,
+        reason,
+        message,
+    );
 }
 
 pub(super) fn is_published(revision: &Revision) -> bool {

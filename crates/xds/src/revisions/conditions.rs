@@ -1,7 +1,6 @@
 //! The status of an EnvoyConfig and of its revisions.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,9 +10,11 @@ use kube::Resource;
 use orlop_api::marin3r::{
     EnvoyConfig, EnvoyConfigRevision as Revision, ResourceType as Type, RevisionReference,
 };
-use orlop_reconcile::{Conditions, Progress, Truth, find_condition};
+use orlop_reconcile::{Conditions, Truth, Verdict, find_condition};
 
+use super::apply::Served;
 use super::history::{self, ACCEPTED, PUBLISHED, TAINTED};
+use super::plan::Choice;
 use crate::ads::{AckState, StreamReport};
 use crate::snapshot::{Snapshot, list_name};
 
@@ -21,32 +22,27 @@ use crate::snapshot::{Snapshot, list_name};
 pub(super) const LAG: Duration = Duration::from_secs(10);
 const IN_SYNC: &str = "ResourcesInSync";
 
-/// What a pass did.
-#[derive(Default)]
-pub(super) struct Outcome {
-    /// Names of revisions.
-    pub(super) desired: Option<String>,
-    pub(super) published: Option<String>,
-    /// Why the spec cannot be served, where no taint says it.
-    pub(super) invalid: Option<String>,
-    pub(super) served: Option<Arc<Snapshot>>,
-    pub(super) missing_sources: Vec<String>,
+/// What a pass has published, and how that is going.
+pub(super) struct Publication<'a> {
+    pub(super) choice: Choice,
+    pub(super) served: &'a Served,
     pub(super) clients: Clients,
 }
 
-impl Outcome {
+impl Publication<'_> {
     pub(super) fn is_published(&self, revision: &Revision) -> bool {
-        self.published == revision.metadata.name
+        self.choice.published == revision.metadata.name
     }
 
     fn snapshot_of(&self, revision: &Revision) -> Option<&Snapshot> {
         self.served
+            .snapshot
             .as_deref()
             .filter(|served| revision.metadata.uid.as_ref() == Some(&served.revision))
     }
 
     pub(super) fn needs(&self, revision: &Revision) -> bool {
-        self.desired == revision.metadata.name
+        self.choice.desired == revision.metadata.name
             || self.is_published(revision)
             || self.snapshot_of(revision).is_some()
     }
@@ -97,21 +93,10 @@ fn a_few(sentences: &BTreeSet<String>) -> String {
     sentences.iter().take(3).cloned().collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn taint(revision: &mut Revision, reason: &str, message: &str, now: Timestamp) {
-    let status = revision.status.get_or_insert_default();
-    status.tainted = Some(true);
-    Conditions::new(status.conditions.get_or_insert_default(), None, now).set(
-        TAINTED,
-        Truth::True,
-        reason,
-        message,
-    );
-}
-
-pub(super) fn of_revision(revision: &mut Revision, outcome: &Outcome, now: Timestamp) {
+pub(super) fn of_revision(revision: &mut Revision, publication: &Publication<'_>, now: Timestamp) {
     let (published, was_published) =
-        (outcome.is_published(revision), history::is_published(revision));
-    let (served, tainted) = (outcome.snapshot_of(revision), history::is_tainted(revision));
+        (publication.is_published(revision), history::is_published(revision));
+    let (served, tainted) = (publication.snapshot_of(revision), history::is_tainted(revision));
     let status = revision.status.get_or_insert_default();
     (status.published, status.tainted) = (Some(published), Some(tainted));
     let list = status.conditions.get_or_insert_default();
@@ -137,7 +122,7 @@ pub(super) fn of_revision(revision: &mut Revision, outcome: &Outcome, now: Times
         );
     };
     conditions.set(IN_SYNC, Truth::True, "ResourcesSynced", "Its resources are loaded.");
-    if outcome.clients.accepted {
+    if publication.clients.accepted {
         conditions.set(
             ACCEPTED,
             Truth::True,
@@ -148,37 +133,28 @@ pub(super) fn of_revision(revision: &mut Revision, outcome: &Outcome, now: Times
     status.provides_versions = served.versions();
 }
 
-pub(super) fn of_rival(config: &mut EnvoyConfig, older: &str, now: Timestamp) {
-    let (generation, status) = (config.metadata.generation, config.status.get_or_insert_default());
-    (status.cache_state, status.published_version, status.observed_generation) =
-        (None, None, generation);
+pub(super) fn of_rival(config: &mut EnvoyConfig, older: &str) -> Verdict {
+    let status = config.status.get_or_insert_default();
+    (status.cache_state, status.published_version) = (None, None);
     status.revisions.clear();
     let message = format!(
         "spec.nodeID is also that of the older EnvoyConfig {older}, which is served. Change one of them."
     );
-    Conditions::new(status.conditions.get_or_insert_default(), generation, now).report(
-        Progress::Stalled,
-        "NodeIdTaken",
-        &message,
-    );
+    Verdict::stalled("NodeIdTaken", message)
 }
 
 pub(super) fn of_config(
     config: &mut EnvoyConfig,
     revisions: &[Revision],
-    outcome: &Outcome,
+    publication: &Publication<'_>,
     now: Timestamp,
-) {
-    // The default is written first, and the status must describe what that makes.
-    let generation = config
-        .metadata
-        .generation
-        .map(|current| current + i64::from(config.spec.envoy_api.is_none()));
-    config.spec.envoy_api.get_or_insert_with(|| "v3".into());
+) -> Verdict {
+    let generation = config.metadata.generation;
     let named =
         |name: &Option<String>| revisions.iter().find(|revision| revision.metadata.name == *name);
-    let (desired, published) = (named(&outcome.desired), named(&outcome.published));
-    let in_sync = published.is_some() && outcome.desired == outcome.published;
+    let (desired, published) =
+        (named(&publication.choice.desired), named(&publication.choice.published));
+    let in_sync = published.is_some() && publication.choice.desired == publication.choice.published;
 
     let status = config.status.get_or_insert_default();
     let version = |revision: Option<&Revision>| {
@@ -192,7 +168,7 @@ pub(super) fn of_config(
     } else {
         "RollbackFailed"
     };
-    (status.cache_state, status.observed_generation) = (Some(state.into()), generation);
+    status.cache_state = Some(state.into());
     status.revisions = revisions.iter().map(reference).collect();
 
     let list = status.conditions.get_or_insert_default();
@@ -201,7 +177,12 @@ pub(super) fn of_config(
         ["CacheOutOfSync", "RollbackFailed"].map(|type_| find_condition(list, type_).is_some());
     let mut conditions = Conditions::new(list, generation, now);
     let taint = desired.and_then(|desired| history::holds(desired, TAINTED));
-    let why = outcome.invalid.as_deref().or(taint).unwrap_or("The desired revision is tainted.");
+    let why = publication
+        .choice
+        .invalid
+        .as_deref()
+        .or(taint)
+        .unwrap_or("The desired revision is tainted.");
     if !in_sync {
         conditions.set("CacheOutOfSync", Truth::True, "CantPublishDesiredVersion", why);
     } else if was_out_of_sync {
@@ -228,7 +209,7 @@ pub(super) fn of_config(
         );
     }
 
-    let missing = outcome.missing_sources.join(" ");
+    let missing = publication.served.missing_sources.join(" ");
     match missing.as_str() {
         "" => conditions.set(
             "SourcesAvailable",
@@ -238,7 +219,7 @@ pub(super) fn of_config(
         ),
         missing => conditions.set("SourcesAvailable", Truth::False, "SecretUnusable", missing),
     }
-    let Clients { rejecting, lagging, .. } = &outcome.clients;
+    let Clients { rejecting, lagging, .. } = &publication.clients;
     match (rejecting.is_empty(), lagging.is_empty()) {
         (false, _) => conditions.set("ClientsInSync", Truth::False, "Rejecting", &a_few(rejecting)),
         (true, false) => conditions.set("ClientsInSync", Truth::False, "Lagging", &a_few(lagging)),
@@ -249,16 +230,17 @@ pub(super) fn of_config(
             "No connected Envoy rejects or lags.",
         ),
     }
-    if outcome.invalid.is_some() {
-        conditions.report(Progress::Stalled, "InvalidSpec", why);
+    if publication.choice.invalid.is_some() {
+        Verdict::stalled("InvalidSpec", why)
     } else if !in_sync {
-        conditions.report(Progress::Stalled, state, why);
+        // Envoy's message may quote what it rejects.
+        Verdict::stalled(state, why).without_event()
     } else if !missing.is_empty() {
-        conditions.report(Progress::Reconciling, "SecretUnusable", &missing);
+        Verdict::waiting("SecretUnusable", missing)
     } else if !rejecting.is_empty() {
-        conditions.report(Progress::Reconciling, "ClientsRejecting", &a_few(rejecting));
+        Verdict::waiting("ClientsRejecting", a_few(rejecting))
     } else {
-        conditions.report(Progress::Ready, state, "The desired revision is served.");
+        Verdict::ready(state, "The desired revision is served.")
     }
 }
 

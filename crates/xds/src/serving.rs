@@ -1,17 +1,19 @@
-//! From a revision to what is served.
+//! From a revision to what is served. It writes nothing to the cluster.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::ResourceExt;
 use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
 use orlop_api::marin3r::{EnvoyConfigRevision as Revision, EnvoyResource, ResourceType as Type};
-use orlop_reconcile::{Error, Problem, lock, short_hash};
+use orlop_reconcile::{Dependencies, Error, Problem, json_hash, lock, short_hash};
 use serde_json::{Value, json};
 
-use super::Nodes;
+use crate::ads::Hub;
 use crate::config::{Resources, selector};
+use crate::decoder::Decoder;
 use crate::generated;
 use crate::snapshot::{Encoded, Snapshot};
 
@@ -23,24 +25,39 @@ pub(crate) enum Source {
 }
 
 /// A revision, encoded.
-pub(super) struct Compiled {
-    uid: String,
-    generation: Option<i64>,
+pub(crate) struct Compiled {
+    /// Of the revision's spec.
+    hash: String,
     written: Vec<Arc<Encoded>>,
     generators: Vec<EnvoyResource>,
 }
 
-impl Nodes<'_> {
-    pub(super) fn compile(
+/// Makes the snapshots of one namespace, and hands them to the streams.
+pub(crate) struct Serving {
+    pub(crate) namespace: String,
+    pub(crate) hub: Arc<Hub>,
+    decoder: Decoder,
+    /// By node, the revision that is served, so that a pass at rest encodes nothing.
+    compiled: Mutex<BTreeMap<String, Arc<Compiled>>>,
+    /// By node, what its snapshot was made from.
+    pub(crate) sources: Dependencies<String, Source>,
+}
+
+impl Serving {
+    pub(crate) fn new(namespace: &str, hub: Arc<Hub>) -> Self {
+        let (decoder, compiled, sources) = Default::default();
+        Self { namespace: namespace.into(), hub, decoder, compiled, sources }
+    }
+
+    /// Encodes a revision, or says why it cannot be served. The result depends on its spec alone.
+    pub(crate) fn compile(
         &self,
         node: &str,
         revision: &Revision,
     ) -> Result<Arc<Compiled>, Problem> {
-        let (uid, generation) = (revision.uid().unwrap_or_default(), revision.metadata.generation);
-        let known = lock(&self.compiled).get(node).cloned();
-        if let Some(known) =
-            known.filter(|known| known.uid == uid && known.generation == generation)
-        {
+        let (hash, known) =
+            (json_hash(&json!(revision.spec)), lock(&self.compiled).get(node).cloned());
+        if let Some(known) = known.filter(|known| known.hash == hash) {
             return Ok(known);
         }
         let resources = Resources::of_revision(revision)?;
@@ -58,26 +75,36 @@ impl Nodes<'_> {
         }
         let generators =
             resources.list.into_iter().filter(|resource| resource.value.is_none()).collect();
-        let compiled = Arc::new(Compiled { uid, generation, written, generators });
-        lock(&self.compiled).insert(node.into(), compiled.clone());
-        Ok(compiled)
+        Ok(Arc::new(Compiled { hash, written, generators }))
     }
 
-    /// Publishes a snapshot, and returns a sentence for each Secret that could not be used.
-    pub(super) async fn serve(
+    /// Stops serving a node. Its Envoys keep what they have.
+    pub(crate) fn withdraw(&self, node: &str) {
+        self.hub.publish(node, None);
+        self.sources.forget(&node.to_owned());
+        lock(&self.compiled).remove(node);
+    }
+
+    /// Publishes a snapshot of the revision `uid`, and returns a sentence for each Secret that could not be used.
+    pub(crate) async fn serve(
         &self,
+        client: &Client,
         node: &str,
-        compiled: &Compiled,
+        uid: &str,
+        compiled: &Arc<Compiled>,
     ) -> Result<Vec<String>, Error> {
         let (key, before) = (node.to_owned(), self.hub.snapshot(node));
         let (mut resources, mut missing) = (compiled.written.clone(), Vec::new());
+        lock(&self.compiled).insert(node.into(), compiled.clone());
         self.sources.forget(&key);
         for generator in &compiled.generators {
             if let Some(source) = &generator.generate_from_endpoint_slices {
                 self.sources.note(&key, Source::EndpointSlices);
                 let params =
                     ListParams::default().labels(&selector(&source.selector).unwrap_or_default());
-                let slices = self.api::<EndpointSlice>().list(&params).await;
+                let slices = Api::<EndpointSlice>::namespaced(client.clone(), &self.namespace)
+                    .list(&params)
+                    .await;
                 let slices =
                     slices.map_err(|error| Error::api("list EndpointSlices", error))?.items;
                 resources.extend(self.generate(
@@ -87,12 +114,13 @@ impl Nodes<'_> {
                 ));
             } else if let Some((name, alias)) = generated::secret_source(generator) {
                 self.sources.note(&key, Source::Secret(name.into()));
-                let secret = self.api::<Secret>().get_opt(name).await;
+                let secret =
+                    Api::<Secret>::namespaced(client.clone(), &self.namespace).get_opt(name).await;
                 let secret = secret
                     .map_err(|error| Error::api(format_args!("read Secret {name}"), error))?;
-                let uid = secret.as_ref().and_then(ResourceExt::uid).unwrap_or_default();
+                let salt = secret.as_ref().and_then(ResourceExt::uid).unwrap_or_default();
                 match generated::secret(generator, alias, secret.as_ref()) {
-                    Ok(value) => resources.extend(self.generate(Type::Secret, &value, &uid)),
+                    Ok(value) => resources.extend(self.generate(Type::Secret, &value, &salt)),
                     Err(why) => {
                         missing.push(format!("The Secret {name} {why}."));
                         resources.extend(
@@ -105,7 +133,7 @@ impl Nodes<'_> {
                 }
             }
         }
-        self.hub.publish(node, Some(Arc::new(Snapshot::new(&compiled.uid, &resources))));
+        self.hub.publish(node, Some(Arc::new(Snapshot::new(uid, &resources))));
         Ok(missing)
     }
 
