@@ -1,3 +1,5 @@
+mod backup;
+
 use std::fs;
 use std::net::Ipv4Addr;
 use std::os::unix::fs::symlink;

@@ -1,5 +1,7 @@
 //! Starts and stops etcd and kube-apiserver.
 
+mod etcd;
+
 use std::fs;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
