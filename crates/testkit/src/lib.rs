@@ -13,6 +13,7 @@ pub mod manifests;
 pub mod node;
 pub mod proxy;
 pub mod pxe;
+pub mod released;
 pub mod segment;
 
 mod audit;

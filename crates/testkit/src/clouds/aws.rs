@@ -1,5 +1,7 @@
 //! AWS: the moto emulator, behind a proxy that injects faults.
 
+mod journal;
+
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
