@@ -13,9 +13,9 @@ fn their_crd() -> Result<Value> {
     let mut crds = upstream("capa/crds")?;
     crds.retain(|crd| name_of(crd).starts_with("awsclusters."));
     let mut crd = crds.remove(0);
-    crd["spec"]["versions"]
-        .as_array_mut()
-        .map(|versions| versions.retain(|version| version["served"] == true));
+    if let Some(versions) = crd["spec"]["versions"].as_array_mut() {
+        versions.retain(|version| version["served"] == true);
+    }
     Ok(crd)
 }
 
