@@ -19,9 +19,12 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T>
             Err(error) if started.elapsed() > patience() => {
                 return Err(error.context(format!("gave up waiting: {what}")));
             }
-            // A costly check must leave the machine to what it waits for.
-            Err(_) => tokio::time::sleep(attempt.elapsed().max(Duration::from_millis(50))).await,
+            Err(_) => {}
         }
+        // A costly check or a long wait must leave the machine to what it waits for.
+        let pause =
+            (started.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_secs(1));
+        tokio::time::sleep(pause.max(attempt.elapsed())).await;
     }
 }
 

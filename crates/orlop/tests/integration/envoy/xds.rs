@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use orlop_testkit::envoy::{Backend, Envoy, XdsServer, get, resources};
 use orlop_testkit::manifests::{collection, path};
@@ -129,6 +130,8 @@ impl Load {
                     Ok((200, _)) => {}
                     failure => failures.push(format!("{failure:?}")),
                 }
+                // Unpaced, it would take a whole core from the other tests.
+                tokio::time::sleep(Duration::from_millis(5)).await;
             }
             (count, failures)
         });
