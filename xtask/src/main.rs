@@ -12,6 +12,8 @@ mod lint;
 mod outside;
 
 use std::path::PathBuf;
+use std::process::Command;
+use std::{env, thread};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -40,7 +42,7 @@ enum Task {
     Lint,
     /// Make an image archive for each binary, with no container engine
     Image(image::Flags),
-    /// Write the generated files under deploy/, and the descriptors of Envoy's API
+    /// Write the generated files under deploy/, the lists of controllers and Envoy's descriptors
     Codegen,
 }
 
@@ -61,11 +63,19 @@ async fn main() -> Result<()> {
 fn test(upstream: Option<PathBuf>, arguments: &[String]) -> Result<()> {
     // Installed here, the progress is not swallowed by a test.
     orlop_testkit::tool("python")?;
-    cargo::run(cargo::workspace("test").arg("--no-fail-fast").args(arguments))?;
+    cargo::run(cargo_test().arg("--no-fail-fast").args(arguments))?;
     let Some(upstream) = upstream else { return Ok(()) };
     let folder =
         upstream.canonicalize().with_context(|| format!("--upstream {}", upstream.display()))?;
-    cargo::run(
-        cargo::workspace("test").args(["--test", "conformance"]).env("ORLOP_UPSTREAM", folder),
-    )
+    cargo::run(cargo_test().args(["--test", "conformance"]).env("ORLOP_UPSTREAM", folder))
+}
+
+fn cargo_test() -> Command {
+    let mut command = cargo::workspace("test");
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        // Most tests wait more than they compute, but each has an API server in memory.
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        command.env("RUST_TEST_THREADS", (3 * cores).min(12).to_string());
+    }
+    command
 }
