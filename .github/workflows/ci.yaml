@@ -9,6 +9,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # Without --package, xtask gets the workspace's features, and so shares the tests' build.
+  CARGO_ALIAS_XTASK: run --locked --bin xtask --
+
 jobs:
   test:
     runs-on: ubuntu-24.04
@@ -17,7 +21,10 @@ jobs:
       - uses: actions/checkout@v5
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
+        with:
+          cache-directories: ~/.cache/orlop/cargo-semver-checks-*
       - run: cargo xtask lint
+      - run: cargo xtask compat
       - run: cargo xtask test
       - run: cargo xtask demo --once
 
