@@ -12,6 +12,7 @@ mod features;
 mod instance_class;
 mod manager;
 mod pxe;
+mod released;
 mod scaling_group;
 mod status;
 mod validate;
