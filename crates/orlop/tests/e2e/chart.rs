@@ -65,7 +65,8 @@ async fn separate_controllers_work_and_no_restart_or_upgrade_fails_a_request() -
                 site.deploy(&CONTROLLERS, "mode=all-in-one,replicas=2").await?;
                 node.expect_pods(NAMESPACE, OURS, 2, |_| true).await?;
                 eventually("the all-in-one leads", async || {
-                    Ok(ensure!(leaders(&site).await?.len() == CONTROLLERS.len()))
+                    ensure!(leaders(&site).await?.len() == CONTROLLERS.len());
+                    Ok(())
                 })
                 .await
             };
