@@ -256,7 +256,7 @@ impl<'a> Planner<'a> {
     pub(super) fn finish_building(mut self) -> NetworkPlan {
         let NetworkPlan { record, findings, unready, warnings, .. } = &mut self.decision;
         let subnets =
-            findings.subnets.iter().map(|s| (super::subnets::key(&s.cidr_block), &s.tags));
+            findings.subnets.iter().map(|s| (subnet_slot(&s.cidr_block), &s.tags));
         let wanted = subnets.chain([(String::new(), &self.model.spec.additional_tags)]);
         // A key is forgotten only once it is off every resource.
         if unready.is_empty() {
@@ -285,3 +285,8 @@ fn differing(wanted: &Pairs, found: &Pairs) -> Pairs {
     let differing = wanted.iter().filter(|(key, value)| found.get(*key) != Some(value));
     differing.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
+
+pub(super) fn subnet_slot(cidr: &str) -> String {
+    format!("subnet/{cidr}")
+}
+

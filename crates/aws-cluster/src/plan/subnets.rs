@@ -5,7 +5,7 @@ use orlop_api::infrastructure::Subnet as Listed;
 use orlop_cloud::network::{self as aws, Kind, RouteTable, Write, attribute};
 use orlop_reconcile::Verdict;
 
-use super::planner::{Planner, Ref};
+use super::planner::{Planner, Ref, subnet_slot};
 use super::vpc::Vpc;
 use super::{Part, layout};
 use crate::model::{self, overlap};
@@ -26,10 +26,6 @@ impl Subnet {
     pub(super) fn title(&self) -> String {
         format!("{} {}", visibility(self.public), self.zone)
     }
-}
-
-pub(super) fn key(cidr: &str) -> String {
-    format!("subnet/{cidr}")
 }
 
 impl<'a> Planner<'a> {
@@ -213,7 +209,7 @@ impl<'a> Planner<'a> {
             (false, true) => listed.id.clone(),
             (false, false) => format!("{cluster}-subnet-{role}-{}", subnet.zone),
         };
-        let mut slot = self.slot(Kind::Subnet, &key(&subnet.cidr), &subnet.title(), &name, role);
+        let mut slot = self.slot(Kind::Subnet, &subnet_slot(&subnet.cidr), &subnet.title(), &name, role);
         let reserved = |key: &str| {
             key.starts_with("aws:")
                 || key.starts_with("orlop.dev/")

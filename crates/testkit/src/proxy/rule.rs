@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use tokio::sync::Semaphore;
 
-use super::Seen;
+use super::request::Seen;
 use crate::eventually_eq;
 
 #[derive(Clone, Copy, PartialEq)]
