@@ -117,6 +117,12 @@ impl<'a> Writer<'a> {
         let is_first = lock(&self.written).insert((&step.change.object).into(), object).is_none();
         if is_first || step.change.action != Action::Update {
             self.announce(step.change.clone());
+        } else if let Some(planned) = &self.planned
+            && let Some(first) = lock(planned).iter_mut().rfind(|c| c.object == step.change.object)
+        {
+            let is_new = |detail: &&String| !first.details.contains(detail);
+            let more: Vec<_> = step.change.details.iter().filter(is_new).cloned().collect();
+            first.details.extend(more);
         }
     }
 }

@@ -162,7 +162,7 @@ async fn start_up(lab: &Lab) -> Result<Running> {
         lab.cluster.patch(&status, json!({ "status": { "ready": 1 } })).await?["status"]["ready"],
         1
     );
-    running.settled(5).await?;
+    running.settled(1).await?;
     lab.class("AWS", "next").await?;
     lab.expect("AWS", "next", json!(["a"])).await?;
     eventually_eq("each list was written once", 5, async || Ok(lab.class_writes()?.len())).await?;

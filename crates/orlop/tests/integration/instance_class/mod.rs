@@ -54,7 +54,7 @@ async fn a_thousand_groups_restart_without_a_write_and_one_change_writes_two_cla
     assert_eq!(lab.cluster.writes()?.len(), 100, "no list was written from a partial view");
 
     let running = lab.orlop.run().await?;
-    running.settled(101).await?;
+    running.settled(1).await?;
     lab.repoint("g7", "AWS", "c8").await?;
     eventually("the plan is empty", async || lab.orlop.output(&["plan"]).await?.success()).await?;
     running.stop().await?;

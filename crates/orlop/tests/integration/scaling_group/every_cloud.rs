@@ -181,7 +181,7 @@ async fn plans_what_it_then_does_and_is_quiet_at_rest(world: World<impl TestClou
         .map(|change| [&change["action"], &change["object"]["name"], &change["reason"]].map(text))
         .collect();
     planned.sort();
-    assert_eq!(planned.len(), 6, "{planned:?}");
+    assert_eq!(planned.len(), 5, "{planned:?}");
 
     let running = world.orlop.run().await?;
     let applied = async || {
