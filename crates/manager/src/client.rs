@@ -12,9 +12,7 @@ use crate::Error;
 pub(crate) type RequestCounts = Family<[(&'static str, String); 3], Counter>;
 
 /// A client that counts its requests.
-pub(crate) fn client(mut config: Config, counts: &RequestCounts) -> Result<Client, Error> {
-    // kube would retry in silence for minutes, and use up a pass or a Lease. The queues back off.
-    config.default_retry = false;
+pub(crate) fn client(config: Config, counts: &RequestCounts) -> Result<Client, Error> {
     let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
     let builder = ClientBuilder::try_from(config).map_err(|error| {
         Error::Kubeconfig(orlop_reconcile::Error::api("use the kubeconfig", error).to_string())

@@ -22,7 +22,9 @@ pub async fn run(
     stop: CancellationToken,
 ) -> Result<(), Error> {
     let timing = flags.lease_timing()?;
-    let config = cluster.config().await?;
+    let mut config = cluster.config().await?;
+    // kube would retry in silence for minutes, and use up a pass or a Lease. The queues back off.
+    config.default_retry = false;
     let requests = RequestCounts::default();
     let context = cluster.context(client(config, &requests)?, stop.clone());
 
@@ -96,12 +98,18 @@ async fn supervise(
         }
     };
     // By its first wait the controller holds readiness back itself, or is a standby and so ready.
-    let work = async { tokio::try_join!(biased; controller.serve(context.clone()), terms) };
+    let serve = async { controller.serve(context.clone()).await.map_err(Some) };
+    // `None` is a run that ended unasked, which must not wait for the other half.
+    let run = async {
+        terms.await.map_err(Some)?;
+        context.stop.is_cancelled().then_some(()).ok_or(None)
+    };
+    let work = async { tokio::try_join!(biased; serve, run) };
     let (result, ()) = tokio::join!(biased; work, async { drop(starting) });
     match result {
-        Ok(_) if context.stop.is_cancelled() => return true,
-        Ok(_) => tracing::error!(controller = name, "the controller ended unasked"),
-        Err(error) => tracing::error!(controller = name, "the controller failed: {error}"),
+        Ok(_) => return true,
+        Err(None) => tracing::error!(controller = name, "the controller ended unasked"),
+        Err(Some(error)) => tracing::error!(controller = name, "the controller failed: {error}"),
     }
     false
 }

@@ -93,7 +93,16 @@ impl Error {
             }
             _ => (ErrorKind::Other, error.to_string()),
         };
+        let hold_off = match &error {
+            kube::Error::Api(status) if kind == ErrorKind::Throttled => {
+                let asked =
+                    status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+                Some(Duration::from_secs(asked.max(1).into()))
+            }
+            _ => None,
+        };
         Self {
+            retry: Retry { hold_off, within: None },
             already_exists: matches!(&error, kube::Error::Api(status) if status.is_already_exists()),
             source: Some(Box::new(error)),
             ..Self::new(kind, format!("cannot {action}: {cause}"))

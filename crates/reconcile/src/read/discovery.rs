@@ -48,8 +48,11 @@ impl<'a> Discovery<'a> {
     }
 }
 
+/// One version that hangs, or that an embedder's client retries for minutes, must not use up a pass.
 async fn ask<T>(what: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    call.await.map_err(|error| {
+    let answer = tokio::time::timeout(Duration::from_secs(5), call).await;
+    let answer = answer.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())));
+    answer.map_err(|error| {
         Error::api(format_args!("discover {what}"), error).retry_within(Duration::from_secs(30))
     })
 }
