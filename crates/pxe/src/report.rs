@@ -96,8 +96,11 @@ fn status(latest: &IENode, machine: &Machine) -> Option<ObjectStep> {
     Some(describe(ObjectStep::update(latest, &wanted, &[])?, machine))
 }
 
+/// One machine that cannot be written says nothing about the boot services.
 fn describe(step: ObjectStep, machine: &Machine) -> ObjectStep {
-    step.because(format!("it is {:?}", machine.phase)).detailed(vec![machine.message.clone()])
+    step.because(format!("it is {:?}", machine.phase))
+        .detailed(vec![machine.message.clone()])
+        .apart()
 }
 
 /// Tells the machines that should be served why they may not be.

@@ -24,12 +24,14 @@ pub struct Pass {
     limit: Duration,
     deadline: Instant,
     stop: CancellationToken,
+    /// Whether the key's last pass failed.
+    pub(crate) is_retry: bool,
 }
 
 impl Pass {
     /// A pass that starts now and may take `limit`.
     pub fn new(limit: Duration, stop: CancellationToken) -> Self {
-        Self { limit, deadline: Instant::now() + limit, stop }
+        Self { limit, deadline: Instant::now() + limit, stop, is_retry: false }
     }
 
     /// Runs `reads` until the deadline or the stop.
@@ -58,6 +60,10 @@ impl Pass {
         } else {
             Ok(())
         }
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled()
     }
 
     pub(crate) fn overdue(&self) -> Error {

@@ -120,6 +120,10 @@ impl<K: Clone + Ord> Schedule<K> {
         wait
     }
 
+    pub(crate) fn has_failed(&self, key: &K) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.failures > 0)
+    }
+
     pub(crate) fn next_time(&self) -> Option<Instant> {
         self.delayed.first().map(|(at, _)| *at)
     }

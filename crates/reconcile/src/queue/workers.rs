@@ -109,7 +109,8 @@ impl<K: Clone + Display + Ord> Queue<K> {
         F: Future<Output = Result<Next, Error>>,
     {
         let started = Instant::now();
-        let pass = Pass::new(self.settings.deadline, self.stop.clone());
+        let mut pass = Pass::new(self.settings.deadline, self.stop.clone());
+        pass.is_retry = lock(&self.schedule).has_failed(&key);
         let (own_key, own_pass) = (key.clone(), pass.clone());
         let guarded = AssertUnwindSafe(async { reconcile(own_key, own_pass).await }).catch_unwind();
         let result = match timeout(self.settings.deadline + CLOSING_TIME, guarded).await {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::failure::{Failure, Stage};
 use crate::{
-    Error, ErrorKind, ObjectKey, ObjectStep, Progress, StoredObject, SubjectKind, Subjects,
+    Error, ErrorKind, ObjectKey, ObjectStep, Pass, Progress, StoredObject, SubjectKind, Subjects,
     Verdict, Warning, Writer,
 };
 
@@ -18,6 +18,9 @@ pub(super) struct Conclusion<'a, K> {
     pub(super) subjects: &'a Subjects<K>,
     pub(super) failures: &'a [Failure],
     pub(super) writer: &'a Writer<'a>,
+    pub(super) limits: &'a Pass,
+    /// The pass has stored a record, which is completed even when the controller is stopping or throttled.
+    pub(super) has_record: bool,
     pub(super) now: Timestamp,
 }
 
@@ -46,8 +49,11 @@ impl<K: StoredObject> Conclusion<'_, K> {
                 self.failures.iter().filter(|failure| failure.concerns(&key, is_subject)).collect();
             let failure = failures.iter().copied().find(|failure| failure.is_reported());
             // After a conflict, what was decided no longer holds.
-            let outdated = failure.is_none()
-                && failures.iter().any(|failure| failure.error.kind() != ErrorKind::Stopped);
+            let has = |kind| {
+                failure.is_none() && failures.iter().any(|failure| failure.error.kind() == kind)
+            };
+            let outdated =
+                has(ErrorKind::Conflict) || (has(ErrorKind::Throttled) && !self.has_record);
             // A plan gives a failure as an error, and does not foresee its report.
             if !(outdated || (failure.is_some() && self.writer.is_dry_run())) {
                 writes.push(self.write_one(stored, report, failure));
@@ -64,6 +70,9 @@ impl<K: StoredObject> Conclusion<'_, K> {
         report: Option<(K, Option<Verdict>)>,
         failure: Option<&Failure>,
     ) -> (Vec<Warning>, Option<Failure>) {
+        if self.limits.is_stopped() && !self.has_record {
+            return Default::default();
+        }
         let (wanted, planned) = report.unwrap_or_else(|| (stored.clone(), None));
         let failed = failure.map(|failure| self.verdict_of(failure));
         // A stall outlasts the failure, and says more.
@@ -94,10 +103,9 @@ impl<K: StoredObject> Conclusion<'_, K> {
     }
 
     fn verdict_of(&self, failure: &Failure) -> Verdict {
-        match failure.stage {
-            Stage::Write(_) => (self.kind.write_failure)(&failure.error),
-            Stage::Read | Stage::SideRead => (self.kind.read_failure)(&failure.error),
-        }
+        let verdict =
+            if failure.is_write() { self.kind.write_failure } else { self.kind.read_failure };
+        verdict(&failure.error)
     }
 
     async fn store(

@@ -13,6 +13,7 @@ use crate::{
 };
 
 /// What a pass runs with.
+#[derive(Clone, Copy)]
 pub(super) struct OnePass<'a> {
     pub(super) key: &'a ObjectKey,
     pub(super) limits: &'a Pass,
@@ -67,8 +68,9 @@ impl<R: Reconciler> AnyReconciler for R {
 
         let (mut report, mut has_record, mut observed) = (Report::default(), false, None);
         if let Some(((decision, findings), seen)) = planned {
-            has_record = !decision.first.is_empty();
+            let record = decision.first.first().map(|step| ObjectKey::from(&step.change().object));
             let outcome = pass.apply(decision).await;
+            has_record = record.is_some_and(|record| pass.writer.has_written(&record));
             report = self.report(observed.insert(seen), findings, &outcome, (pass.clock)());
             failures.extend(outcome.failures);
             failures.extend(outcome.steps.into_iter().filter_map(|(step, result)| match result {
@@ -80,19 +82,23 @@ impl<R: Reconciler> AnyReconciler for R {
         failures.extend(pass.write_in_order(&report.in_order).await);
         failures.extend(pass.write_at_once(&report.writes).await);
 
-        let mut warnings = [subjects.warnings.clone(), report.warnings].concat();
-        // No deadline covers this. After the stop, only a record of intent is worth completing.
-        if has_record || !pass.limits.check().is_err_and(|error| error.kind() == ErrorKind::Stopped)
-        {
-            let (writer, now) = (pass.writer, (pass.clock)());
-            let conclusion =
-                Conclusion { kind: &kind, subjects: &subjects, failures: &failures, writer, now };
-            let (noted, refused) = conclusion.write(report.subjects).await;
-            warnings.extend(noted);
-            failures.extend(refused);
-        }
+        // No deadline covers this, so that a pass that overran is reported too.
+        let (OnePass { writer, limits, .. }, now) = (pass, (pass.clock)());
+        let conclusion = Conclusion {
+            kind: &kind,
+            subjects: &subjects,
+            failures: &failures,
+            writer,
+            limits,
+            has_record,
+            now,
+        };
+        let (noted, refused) = conclusion.write(report.subjects).await;
+        let mut warnings = [subjects.warnings, report.warnings, noted].concat();
+        warnings.extend(failures.iter().filter_map(Failure::side_warning));
+        failures.extend(refused);
         if let Some(observed) = &observed {
-            self.after_pass(observed, !failures.iter().any(|f| matches!(f.stage, Stage::Write(_))));
+            self.after_pass(observed, !failures.iter().any(Failure::is_write));
         }
         Summary { warnings, hints: report.hints, failures, next: report.next }
     }
@@ -148,7 +154,7 @@ impl<'a> OnePass<'a> {
     }
 
     async fn take<S: Step>(&self, step: &S) -> StepResult<S::Effect> {
-        match self.limits.apply(step.apply(self.writer)).await {
+        match self.send(step.apply(self.writer)).await {
             Ok(effect) => {
                 let made = step.change().filter(|_| S::took_effect(&effect));
                 made.into_iter().for_each(|change| self.writer.announce(change));
@@ -158,9 +164,17 @@ impl<'a> OnePass<'a> {
         }
     }
 
+    async fn send<T>(&self, write: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.limits.apply(write).await.map_err(|error| match error.is_already_exists() {
+            // Another replica may have just created it, and then the next pass will find it.
+            true if !self.limits.is_retry => Error::stale(error.to_string()),
+            _ => error,
+        })
+    }
+
     async fn write_in_order(&self, steps: &[ObjectStep]) -> Option<Failure> {
         for step in steps {
-            if let Err(error) = self.limits.apply(self.writer.write(step)).await {
+            if let Err(error) = self.send(self.writer.write(step)).await {
                 // What comes after it needed the object, and its going starts the next pass.
                 let error = match (error.kind(), step.change().action) {
                     (ErrorKind::NotFound, Action::Update) => Error::stale(error.to_string()),
@@ -179,9 +193,12 @@ impl<'a> OnePass<'a> {
     }
 
     async fn write_alone(&self, step: &ObjectStep) -> Option<Failure> {
-        let written = self.limits.apply(self.writer.write(step)).await;
+        let written = self.send(self.writer.write(step)).await;
         let is_update = step.change().action == Action::Update;
         let error = if is_update { unless_gone(written) } else { written }.err()?;
-        Some(Failure::of_write(Some(step.change()), error))
+        Some(match step.is_apart {
+            true => Failure { error, stage: Stage::SideWrite(step.change().object.clone()) },
+            false => Failure::of_write(Some(step.change()), error),
+        })
     }
 }

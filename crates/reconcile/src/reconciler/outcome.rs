@@ -1,6 +1,6 @@
 //! What came of a decision, and what is to be said about it.
 
-use super::failure::Failure;
+use super::failure::{Failure, Stage};
 use crate::{Error, Next, ObjectStep, Step, StoredObject, Verdict, Warning, Writer};
 
 /// What became of one step.
@@ -42,10 +42,12 @@ impl<S: Step> Outcome<'_, S> {
         self.is_recorded
     }
 
-    /// Whether a write or a step failed, other than by a conflict or the stop.
+    /// Whether a write or a step failed, other than one that is apart, or by a conflict or the stop.
     pub fn has_failed(&self) -> bool {
         let is_fault = |error: &Error| !error.is_routine();
-        self.failures.iter().any(|failure| is_fault(&failure.error))
+        self.failures
+            .iter()
+            .any(|failure| matches!(failure.stage, Stage::Write(_)) && is_fault(&failure.error))
             || self
                 .steps
                 .iter()

@@ -13,6 +13,7 @@ pub struct ObjectStep {
     pub(super) object: Value,
     /// Only an update has any.
     pub(super) patches: Vec<Value>,
+    pub(crate) is_apart: bool,
 }
 
 impl ObjectStep {
@@ -63,6 +64,12 @@ impl ObjectStep {
         self
     }
 
+    /// Has a failure reported on its own object, and not on the subjects of the pass.
+    #[must_use]
+    pub fn apart(self) -> Self {
+        Self { is_apart: true, ..self }
+    }
+
     /// The step in words.
     pub fn change(&self) -> &Change {
         &self.change
@@ -74,6 +81,7 @@ impl ObjectStep {
             change: Change::new(action, object.object_id(), reason, Vec::new()),
             object: json!(object),
             patches: Vec::new(),
+            is_apart: false,
         }
     }
 }

@@ -41,6 +41,10 @@ impl<'a> Writer<'a> {
         }
     }
 
+    pub(crate) fn has_written(&self, object: &ObjectKey) -> bool {
+        lock(&self.written).contains_key(object)
+    }
+
     pub(crate) fn is_dry_run(&self) -> bool {
         self.planned.is_some()
     }
