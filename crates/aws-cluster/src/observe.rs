@@ -65,7 +65,14 @@ pub(crate) async fn observe<F: ClusterKind>(
     }
     let mut owner = None;
     if F::FAMILY == ApiFamily::Current {
-        owner = Owner::read(read.client(), &object.metadata).await?;
+        owner = match Owner::read(read.client(), &object.metadata).await {
+            // Nothing would take the failure off it again before the pause ends.
+            Err(error) if was_paused(object) => {
+                read.retry_for(error);
+                return early(Situation::Paused);
+            }
+            owner => owner?,
+        };
         let known = owner.as_ref().is_some_and(|owner| owner.exists || deleting);
         if !(known || deleting && object.annotations().contains_key(RECORD)) {
             return early(Situation::AwaitingOwner);
@@ -106,6 +113,12 @@ pub(crate) async fn observe<F: ClusterKind>(
             .map_or(Situation::AwsUnreadable, Situation::Read)
     };
     Ok(Observed { situation, unsupported: Some(unsupported) })
+}
+
+fn was_paused<F: ClusterKind>(object: &Object<F>) -> bool {
+    let mut conditions = object.status["conditions"].as_array().into_iter().flatten();
+    object.annotations().contains_key(PAUSED)
+        || conditions.any(|c| c["type"] == "Paused" && c["status"] == "True")
 }
 
 async fn account(

@@ -17,6 +17,7 @@ use crate::kinds::{ClusterKind, Object, field};
 use crate::model::{self, ApiFamily};
 use crate::observe::{Observed, Situation};
 use crate::plan::{NetworkPlan, Part, PartVerdicts};
+use crate::record::RECORD;
 use crate::unsupported::Unsupported;
 use crate::{Mode, Settings};
 
@@ -59,7 +60,8 @@ pub(crate) fn report<F: ClusterKind>(
             outcome.steps().iter().for_each(|(call, result)| {
                 call.settle(result, &mut plan.record, &mut plan.unready)
             });
-            if outcome.is_recorded() {
+            // Intents may be stored although the rest of that write failed.
+            if object.annotations().contains_key(RECORD) {
                 plan.record.write(&mut object.metadata);
             }
             if outcome

@@ -255,8 +255,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn finish_building(mut self) -> NetworkPlan {
         let NetworkPlan { record, findings, unready, warnings, .. } = &mut self.decision;
-        let subnets =
-            findings.subnets.iter().map(|s| (subnet_slot(&s.cidr_block), &s.tags));
+        let subnets = findings.subnets.iter().map(|s| (subnet_slot(&s.cidr_block), &s.tags));
         let wanted = subnets.chain([(String::new(), &self.model.spec.additional_tags)]);
         // A key is forgotten only once it is off every resource.
         if unready.is_empty() {
@@ -289,4 +288,3 @@ fn differing(wanted: &Pairs, found: &Pairs) -> Pairs {
 pub(super) fn subnet_slot(cidr: &str) -> String {
     format!("subnet/{cidr}")
 }
-

@@ -209,7 +209,8 @@ impl<'a> Planner<'a> {
             (false, true) => listed.id.clone(),
             (false, false) => format!("{cluster}-subnet-{role}-{}", subnet.zone),
         };
-        let mut slot = self.slot(Kind::Subnet, &subnet_slot(&subnet.cidr), &subnet.title(), &name, role);
+        let mut slot =
+            self.slot(Kind::Subnet, &subnet_slot(&subnet.cidr), &subnet.title(), &name, role);
         let reserved = |key: &str| {
             key.starts_with("aws:")
                 || key.starts_with("orlop.dev/")

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use orlop_cloud::network::{Kind, NatState, Resources, Rule, Source, Write};
+use orlop_reconcile::lock;
 use orlop_testkit::condition;
 use serde_json::json;
 
@@ -256,4 +257,14 @@ async fn a_failed_balancer_stalls() {
     let mut rig = Rig::ready(one_zone(json!({}))).await;
     rig.aws.tamper(|all| all.balancers[0].failure = "no capacity".into());
     rig.expect("False/BalancerFailed").await;
+}
+
+#[tokio::test]
+async fn an_intent_that_was_stored_and_never_sent_is_taken_back_at_once() {
+    let mut rig = Rig::new(current(json!({})));
+    // The first write stores the intent, and the second the status.
+    lock(&rig.store).failure = Some((1, false));
+    assert_eq!((rig.pass().await, rig.aws.writes()), (None, vec![]));
+    rig.pass().await.unwrap();
+    assert_eq!(rig.aws.resources().vpcs.len(), 1);
 }
