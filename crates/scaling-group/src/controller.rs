@@ -141,8 +141,9 @@ impl Controller for ScalingGroupController {
             watch.named(&target.name).optional().run(move |_| strategy(&name))
         };
         let reconcile = async {
-            // The first lists fold into the first pass, which spares the cloud a second.
-            tokio::join!(group_cache.settled(), version_cache.settled());
+            // The first lists fold into the first pass, which spares the cloud a second. One that fails holds up nothing.
+            let listed = async { tokio::join!(group_cache.settled(), version_cache.settled()) };
+            _ = tokio::time::timeout(Duration::from_secs(5), listed).await;
             passes.run([]).await;
         };
         tokio::join!(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kube::api::ApiResource;
 use kube::{Client, ResourceExt};
 use orlop_api::update::{AutoscalingStrategy, ScalingGroup};
-use orlop_reconcile::{Context, Decoded, Error, ErrorKind, State, Status, list_all};
+use orlop_reconcile::{Context, Decoded, Error, ErrorKind, Progress, State, Status, list_all};
 use serde_json::Value;
 
 use crate::strategy::{self, Observed};
@@ -79,6 +79,9 @@ async fn trouble(
             "Its Deployment is not as it asks. See `orlop plan`.".into(),
         )
     };
-    let blocked = plan.blocked.map(|verdict| (State::Stalled, verdict.reason, verdict.message));
+    let state =
+        |progress| if progress == Progress::Stalled { State::Stalled } else { State::Paused };
+    let blocked =
+        plan.blocked.map(|verdict| (state(verdict.progress), verdict.reason, verdict.message));
     blocked.or_else(|| plan.configure.map(|_| pending()))
 }

@@ -111,9 +111,9 @@ impl Reconciler for MirrorReconciler<'_> {
         });
         let (conventions, mut report) = (self.cloud.conventions(), Report::default());
         for object in seen.objects.active().chain(created) {
-            let conclude =
-                |latest| report::conclude(self.settings, &conventions, seen, (object, latest), now);
-            report.subjects.extend(outcome.latest(object).map(conclude));
+            let with_status =
+                |latest| report::report(self.settings, &conventions, seen, (object, latest), now);
+            report.subjects.extend(outcome.latest(object).map(with_status));
         }
         report.warnings = plan.warnings;
         report.next = Next::After(plan.next_removal.map_or(*poll, |removal| removal.min(*poll)));

@@ -12,7 +12,7 @@ use super::presence::Presence;
 use crate::{CLOUD_GROUP_PRESENT, Settings, eligibility};
 
 /// `latest` with the status that it should have. It is `object` as the pass has left it.
-pub(super) fn conclude(
+pub(super) fn report(
     settings: &Settings,
     conventions: &Conventions,
     seen: &Observed,

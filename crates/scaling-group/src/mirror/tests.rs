@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::observe::{Images, Listed, Observed};
 use super::plan::{MirrorPlan, Step, plan};
-use super::report::{conclude, differences};
+use super::report::{differences, report};
 use super::tags::profile;
 use crate::Settings;
 use crate::fixtures::{object, seeded};
@@ -131,8 +131,7 @@ impl World {
         for latest in latest.filter(|object| seen.objects.is_active(object)) {
             let read = seen.objects.active().find(|read| read.name_any() == latest.name_any());
             let both = (read.unwrap_or(latest), latest.clone());
-            let (mut wanted, verdict) =
-                conclude(&self.settings, &self.conventions, seen, both, now);
+            let (mut wanted, verdict) = report(&self.settings, &self.conventions, seen, both, now);
             verdict
                 .inspect(|verdict| (SubjectKind::default().set_verdict)(&mut wanted, verdict, now));
             if wanted != *latest {

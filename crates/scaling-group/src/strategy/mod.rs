@@ -8,7 +8,9 @@ mod reconciler;
 mod report;
 #[cfg(test)]
 mod tests;
+mod validate;
 
 pub(crate) use observe::Observed;
-pub(crate) use plan::{SEED, check, plan};
+pub(crate) use plan::{SEED, plan};
 pub(crate) use reconciler::StrategyReconciler;
+pub(crate) use validate::check;

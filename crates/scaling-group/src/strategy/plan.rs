@@ -5,12 +5,14 @@ use kube::ResourceExt;
 use orlop_api::update::{AutoscalingStrategy, AutoscalingStrategySpec};
 use orlop_cloud::Conventions;
 use orlop_reconcile::{
-    Action, Change, ObjectId, Problem, Verdict, Warning, has_flag, is_paused, oldest,
+    Action, Change, ObjectId, PAUSED, Problem, Progress, Verdict, Warning, has_flag, is_paused,
+    oldest,
 };
 
 use super::command;
 use super::observe::{Observed, target};
-use crate::{DeploymentName, Settings};
+use super::validate::check;
+use crate::Settings;
 
 /// The strategy made at start-up.
 pub(crate) const SEED: &str = "autoscalingstrategy";
@@ -72,7 +74,14 @@ pub(crate) fn plan(strategy: &AutoscalingStrategy, seen: &Observed) -> StrategyP
 
     match permitted(strategy, seen) {
         Err(verdict) => plan.blocked = Some(verdict),
-        Ok(deployment) if is_paused(&deployment.metadata) => {}
+        Ok(deployment) if is_paused(&deployment.metadata) => {
+            let differs = i32::from(spec.enabled) != replicas
+                || current.is_some_and(|current| current != command);
+            let message =
+                format!("Its Deployment is not as it asks, and has the annotation {PAUSED}.");
+            plan.blocked =
+                differs.then(|| Verdict::new(Progress::Unknown, "DeploymentPaused", message));
+        }
         Ok(deployment) => {
             let wanted = i32::from(spec.enabled);
             let command = current.map(|_| command);
@@ -117,23 +126,6 @@ pub(super) fn replicas_of(strategy: &AutoscalingStrategy) -> (bool, i32) {
 fn command_of(deployment: &Deployment) -> Option<&[String]> {
     let container = deployment.spec.as_ref()?.template.spec.as_ref()?.containers.first()?;
     Some(container.command.as_deref().unwrap_or_default())
-}
-
-/// The Deployment that a well-formed spec names.
-pub(crate) fn check(spec: &AutoscalingStrategySpec) -> Result<DeploymentName, Problem> {
-    if let Some(key) = command::malformed_key(spec) {
-        let key = key.split('=').next().unwrap_or_default();
-        let message = format!(
-            "has a malformed key, {key:?}. Give the flag's name alone, with no dashes in front, no \
-             \"=\" and no spaces."
-        );
-        return Err(Problem::new("spec.autoscalerExtraArgs", message));
-    }
-    DeploymentName::new(&spec.deployment_namespace, &spec.deployment_name).ok_or_else(|| {
-        let message = "or spec.deploymentNamespace is not a valid name. Set them to those of the \
-                       cluster-autoscaler's Deployment.";
-        Problem::new("spec.deploymentName", message)
-    })
 }
 
 /// The Deployment, if this strategy may write to it.

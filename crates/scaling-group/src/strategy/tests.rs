@@ -177,3 +177,14 @@ fn nothing_is_written_for_a_bad_strategy_or_a_missing_deployment() {
     assert!(refusal(&named).contains("spec.deploymentName"));
     assert!(refusal(&dashed).contains("spec.autoscalerExtraArgs"));
 }
+
+#[test]
+fn a_paused_deployment_blocks_its_strategy_only_while_it_differs() {
+    let first = plan_for(&strategy(), &[], Some(&deployment(0, &[])));
+    for (replicas, expected) in [(1, ""), (0, "DeploymentPaused")] {
+        let mut paused = deployment(replicas, &command(&first));
+        paused.annotations_mut().insert(orlop_reconcile::PAUSED.into(), "true".into());
+        let refusal = refusal(&plan_for(&first.wanted, &[], Some(&paused)));
+        assert_eq!(refusal.split(':').next(), Some(expected));
+    }
+}
