@@ -20,7 +20,7 @@ use crate::{SCALER, Settings, children};
 pub(crate) const FINALIZER: &str = "pxe.orlop.dev/pxe";
 const PATIENCE: Duration = Duration::from_secs(5 * 60);
 
-pub(crate) struct Input<'a> {
+pub(crate) struct ObservedServices<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) namespace: &'a str,
     pub(crate) pxe: &'a PXE,
@@ -63,8 +63,8 @@ pub(crate) fn why_nobody_is_served(pxe: Option<&PXE>, options: &BootOptions) -> 
     Some(format!("It is not being served. {why}"))
 }
 
-pub(crate) fn plan(input: &Input<'_>) -> ServicesPlan {
-    let Input { settings, namespace, pxe, options, served, children, .. } = *input;
+pub(crate) fn plan(seen: &ObservedServices<'_>) -> ServicesPlan {
+    let ObservedServices { settings, namespace, pxe, options, served, children, .. } = *seen;
     let owned = |entry: &InventoryEntry| {
         children.get(entry)?.as_ref().filter(|live| is_controlled_by(&live.metadata, &pxe.metadata))
     };
@@ -171,7 +171,7 @@ pub(crate) fn plan(input: &Input<'_>) -> ServicesPlan {
             .find(|entry| changed(entry) || owned(entry).is_some_and(|live| !settled(live)))
         {
             Some(entry) => {
-                (plan.verdict, plan.again) = progress(input, &entry.name, replicas, changed(entry))
+                (plan.verdict, plan.again) = progress(seen, &entry.name, replicas, changed(entry))
             }
             None if bodies.is_some() => plan.serving = Some(Truth::True),
             None => {}
@@ -207,21 +207,21 @@ const FROZEN: &str = "The boot services are up and their list of machines is fro
                                  can be installed again. Set spec.suspend to false.";
 
 fn progress(
-    input: &Input<'_>,
+    seen: &ObservedServices<'_>,
     deployment: &str,
     replicas: i64,
     just_changed: bool,
 ) -> (Verdict, Option<Duration>) {
-    let conditions = input.pxe.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let conditions = seen.pxe.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let since = find_condition(conditions, "Reconciling")
-        .map_or(input.now, |condition| condition.last_transition_time.0);
+        .map_or(seen.now, |condition| condition.last_transition_time.0);
     let left =
-        PATIENCE.saturating_sub(input.now.duration_since(since).try_into().unwrap_or_default());
+        PATIENCE.saturating_sub(seen.now.duration_since(since).try_into().unwrap_or_default());
     let gave_up =
         find_condition(conditions, "Ready").is_some_and(|condition| condition.reason == "NotReady");
     let message = format!(
         "The Deployment {}/{deployment} has yet to reach {replicas} replicas.",
-        input.namespace
+        seen.namespace
     );
     if !just_changed && (gave_up || left.is_zero()) {
         return (

@@ -14,7 +14,7 @@ use crate::Settings;
 use crate::machines::{self, Machine};
 use crate::observe::{Observed, observe};
 use crate::options::BootOptions;
-use crate::plan::{self, Input, ServicesPlan};
+use crate::plan::{self, ObservedServices, ServicesPlan};
 use crate::report::{self, FAILED};
 
 pub(crate) struct PxeReconciler<'a> {
@@ -87,8 +87,15 @@ impl Reconciler for PxeReconciler<'_> {
         let services = seen.pxe.as_ref().zip(seen.children.as_ref()).map(|(pxe, children)| {
             let served =
                 &Vec::from_iter(machines.iter().filter_map(|machine| machine.served.as_ref()));
-            let mut plan =
-                plan::plan(&Input { settings, namespace, pxe, options, served, children, now });
+            let mut plan = plan::plan(&ObservedServices {
+                settings,
+                namespace,
+                pxe,
+                options,
+                served,
+                children,
+                now,
+            });
             decision.first.extend(report::record(pxe, &plan));
             decision.steps = std::mem::take(&mut plan.steps);
             // What is not on record is not created. All else goes on, so that a machine is always withdrawn.

@@ -16,7 +16,7 @@ pub(crate) struct Serve {
 }
 
 /// What a node is served, and what its streams make of it.
-pub(crate) struct Served {
+pub(crate) struct Delivery {
     pub(super) snapshot: Option<Arc<Snapshot>>,
     /// A sentence for each Secret that could not be used.
     pub(super) missing_sources: Vec<String>,
@@ -25,13 +25,13 @@ pub(crate) struct Served {
 
 #[async_trait]
 impl Step for Serve {
-    type Effect = Served;
+    type Effect = Delivery;
 
     fn change(&self) -> Option<Change> {
         None
     }
 
-    async fn apply(&self, writer: &Writer<'_>) -> Result<Served, Error> {
+    async fn apply(&self, writer: &Writer<'_>) -> Result<Delivery, Error> {
         let (Self { serving, node, target }, mut missing_sources) = (self, Vec::new());
         match target {
             Target::Nothing => serving.withdraw(node),
@@ -44,7 +44,7 @@ impl Step for Serve {
                     .await?;
             }
         }
-        Ok(Served {
+        Ok(Delivery {
             snapshot: serving.hub.snapshot(node),
             missing_sources,
             streams: serving.hub.clients(node),

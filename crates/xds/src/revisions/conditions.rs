@@ -12,7 +12,7 @@ use orlop_api::marin3r::{
 };
 use orlop_reconcile::{Conditions, Truth, Verdict, find_condition};
 
-use super::apply::Served;
+use super::apply::Delivery;
 use super::history::{self, ACCEPTED, PUBLISHED, TAINTED};
 use super::plan::Choice;
 use crate::ads::{AckState, StreamReport};
@@ -25,7 +25,7 @@ const IN_SYNC: &str = "ResourcesInSync";
 /// What a pass has published, and how that is going.
 pub(super) struct Publication<'a> {
     pub(super) choice: Choice,
-    pub(super) served: &'a Served,
+    pub(super) served: &'a Delivery,
     pub(super) clients: Clients,
 }
 
