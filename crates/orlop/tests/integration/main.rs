@@ -14,5 +14,6 @@ mod manager;
 mod pxe;
 mod released;
 mod scaling_group;
+mod standby;
 mod status;
 mod validate;
