@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod chaos;
 mod codegen;
+mod compat;
 mod demo;
 mod e2e;
 mod envoy_api;
@@ -40,6 +41,8 @@ enum Task {
     Bench(bench::Flags),
     /// Check formatting, lints, docs, packages, licences, workflows and the chart
     Lint,
+    /// Compare the libraries with every release, or record a release
+    Compat(compat::Flags),
     /// Make an image archive for each binary, with no container engine
     Image(image::Flags),
     /// Write the generated files under deploy/, the lists of controllers and Envoy's descriptors
@@ -55,6 +58,7 @@ async fn main() -> Result<()> {
         Task::Chaos(flags) => chaos::run(&flags),
         Task::Bench(flags) => bench::run(&flags).await,
         Task::Lint => lint::run(),
+        Task::Compat(flags) => compat::run(&flags).await,
         Task::Image(flags) => image::run(&flags),
         Task::Codegen => codegen::run().await,
     }

@@ -1,0 +1,87 @@
+//! Installs and runs cargo-semver-checks, and makes its baselines.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::cargo;
+
+const VERSION: &str = "0.51.0";
+
+/// Builds the tool into the user's cache folder, once, and returns its path.
+pub(super) fn install() -> Result<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let root =
+        cache.context("HOME is not set")?.join(format!("orlop/cargo-semver-checks-{VERSION}"));
+    let tool = root.join("bin/cargo-semver-checks");
+    if !tool.is_file() {
+        // Optimising it would take far longer than it ever runs.
+        let profile = ["opt-level=0", "lto='off'", "codegen-units=16"];
+        cargo::run(
+            cargo::unlocked(&["install", "cargo-semver-checks", "--locked", "--version", VERSION])
+                .args(profile.map(|setting| format!("--config=profile.release.{setting}")))
+                .arg("--root")
+                .arg(root)
+                .env_remove("CARGO_TARGET_DIR"),
+        )?;
+    }
+    Ok(tool)
+}
+
+/// Whether `current` keeps all that the compressed `baseline` has. The tool prints what it does not.
+pub(super) fn passes(tool: &Path, baseline: &Path, current: &Path) -> Result<bool> {
+    let released = NamedTempFile::new()?;
+    fs::write(&released, gzip("--decompress", baseline)?)?;
+    ensure!(
+        format_version(released.path())? == format_version(current)?,
+        "this Rust's rustdoc writes another JSON format than {} has; see docs/compatibility.md",
+        baseline.display()
+    );
+    // Left to the version numbers, the tool would allow any break from 0.1 to 0.2.
+    let mut command = Command::new(tool);
+    command.args(["semver-checks", "--release-type=minor"]);
+    command.arg("--baseline-rustdoc").arg(released.path()).arg("--current-rustdoc").arg(current);
+    Ok(command.status().context("cannot run cargo-semver-checks")?.success())
+}
+
+/// Rustdoc's JSON, compressed, and without the prose and the paths of the machine that made it.
+pub(super) fn baseline(rustdoc: &Path) -> Result<Vec<u8>> {
+    let mut library: Value = serde_json::from_slice(&fs::read(rustdoc)?)?;
+    for item in values(&mut library["index"]) {
+        (item["docs"], item["links"]) = (Value::Null, json!({}));
+        if item["span"]["filename"].as_str().is_some_and(|file| Path::new(file).is_absolute()) {
+            item["span"] = Value::Null;
+        }
+        if let Some(attributes) = item["attrs"].as_array_mut() {
+            // The compiler's trace of a `cfg` in another crate's macro names that crate's file.
+            attributes.retain(|attribute| !attribute.to_string().contains("span: /"));
+        }
+    }
+    values(&mut library["external_crates"]).for_each(|other| other["path"] = json!(""));
+    let plain = NamedTempFile::new()?;
+    fs::write(&plain, library.to_string())?;
+    gzip("--best", plain.path())
+}
+
+fn values(map: &mut Value) -> impl Iterator<Item = &mut Value> {
+    map.as_object_mut().into_iter().flat_map(|map| map.values_mut())
+}
+
+/// Found in the text, as parsing all of it would take seconds.
+fn format_version(rustdoc: &Path) -> Result<String> {
+    let text = fs::read_to_string(rustdoc).with_context(|| rustdoc.display().to_string())?;
+    let (_, rest) = text.rsplit_once("\"format_version\":").context("it is not rustdoc's JSON")?;
+    Ok(rest.chars().take_while(char::is_ascii_digit).collect())
+}
+
+fn gzip(mode: &str, file: &Path) -> Result<Vec<u8>> {
+    let output = Command::new("gzip").args([mode, "--stdout", "--no-name"]).arg(file).output();
+    let output = output.context("cannot run gzip")?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(output.stdout)
+}
