@@ -10,6 +10,7 @@ use crate::infrastructure::Endpoint;
 use crate::schema::{self, is_default};
 
 /// The cluster to build.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(
     group = "cluster.k8s.io",
@@ -42,11 +43,9 @@ use crate::schema::{self, is_default};
 #[non_exhaustive]
 pub struct ClusterSpec {
     /// The ranges of pods and Services. They are stored, and not used.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::any_object")]
     pub cluster_network: Map<String, Value>,
     /// What to build in AWS.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub provider_spec: ProviderSpec,
 }
 
@@ -65,26 +64,24 @@ pub struct ProviderSpec {
 }
 
 /// What exists in AWS.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ClusterStatus {
     /// Where the API servers are reached.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub api_endpoints: Vec<Endpoint>,
     /// Under network, the security groups by role and the load balancer.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::any_object")]
     pub provider_status: Map<String, Value>,
     /// How it fares. See Ready first.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::cluster_api_conditions")]
     pub conditions: Vec<Value>,
     /// The generation that this status describes.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
     /// The fields that Orlop does not implement.
     #[serde(flatten)]
+    #[serde_with(skip_apply)]
     pub other: Map<String, Value>,
 }
 

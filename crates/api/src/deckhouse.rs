@@ -59,15 +59,14 @@ pub struct CloudInstances {
 }
 
 /// Names an instance class.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 #[non_exhaustive]
 pub struct ClassReference {
     /// Its kind, such as AWSInstanceClass.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub kind: String,
     /// Its name.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
 }
 

@@ -51,6 +51,7 @@ pub const KEYS: &[&str] = &[
 ];
 
 /// The directives, and who they are for.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(
     group = "dnsmasq.kvaps.cf",
@@ -69,10 +70,8 @@ pub const KEYS: &[&str] = &[
 #[non_exhaustive]
 pub struct DnsmasqOptionsSpec {
     /// The dnsmasq-controller that uses them, by its --controller.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub controller: String,
     /// The directives, in order.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub options: Vec<DnsmasqOption>,
 }
 

@@ -65,28 +65,25 @@ pub struct EnvoyConfigSpec {
 }
 
 /// One Envoy resource: written out, or generated from the cluster.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct EnvoyResource {
     /// What it is.
     #[serde(rename = "type")]
+    #[serde_with(skip_apply)]
     pub type_: ResourceType,
     /// The resource in the JSON form of Envoy's API. Secrets cannot be written out.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::any_object")]
     pub value: Option<serde_json::Value>,
     /// For a secret: a Secret of type kubernetes.io/tls, which also gives the name.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub generate_from_tls_secret: Option<String>,
     /// What to make of that Secret.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub blueprint: Option<Blueprint>,
     /// For a secret: one key of a Secret of type Opaque.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub generate_from_opaque_secret: Option<OpaqueSecretSource>,
     /// For an endpoint: the addresses in EndpointSlices.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub generate_from_endpoint_slices: Option<EndpointSliceSource>,
 }
 
@@ -156,33 +153,26 @@ pub struct EndpointSliceSource {
 }
 
 /// Envoy resources as text, by type.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ResourceLists {
     /// ClusterLoadAssignments.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub endpoints: Vec<EncodedResource>,
     /// Clusters.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub clusters: Vec<EncodedResource>,
     /// RouteConfigurations.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub routes: Vec<EncodedResource>,
     /// ScopedRouteConfigurations.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub scoped_routes: Vec<EncodedResource>,
     /// Listeners.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub listeners: Vec<EncodedResource>,
     /// Runtime layers.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub runtimes: Vec<EncodedResource>,
     /// TypedExtensionConfigs.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub extension_configs: Vec<EncodedResource>,
     /// Certificates, from Secrets of type kubernetes.io/tls.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub secrets: Vec<SecretEntry>,
 }
 
@@ -210,28 +200,23 @@ pub struct SecretEntry {
 }
 
 /// What is being served.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct EnvoyConfigStatus {
     /// InSync, Rollback or RollbackFailed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub cache_state: Option<String>,
     /// The version of the spec.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub desired_version: Option<String>,
     /// The version that is served.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub published_version: Option<String>,
     /// The revisions that are kept, oldest first.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub revisions: Vec<RevisionReference>,
     /// Ready, ClientsInSync and SourcesAvailable; after a rollback, CacheOutOfSync and RollbackFailed.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Option<Vec<Condition>>,
     /// The generation that this status describes; -1 until a controller has seen the object.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
 }
 
@@ -289,24 +274,20 @@ pub struct EnvoyConfigRevisionSpec {
 }
 
 /// Whether a revision is served, and whether it may be.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RevisionStatus {
     /// Whether it is the one that is served.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub published: Option<bool>,
     /// Whether it was rejected, and so is never served again.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub tainted: Option<bool>,
     /// When it last began to be served.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub last_published_at: Option<Time>,
     /// The xDS version of each type of resource.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub provides_versions: BTreeMap<String, String>,
     /// RevisionPublished, ResourcesInSync and RevisionTainted.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Option<Vec<Condition>>,
 }

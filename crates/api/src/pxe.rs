@@ -44,26 +44,24 @@ pub struct PXESpec {
 }
 
 /// How the boot services fare.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PXEStatus {
     /// The generation that this status describes.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
     /// Ready, and Serving while the boot services are up.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
     /// How many machines await installation.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub pending_nodes: Option<i32>,
     /// The objects that it owns.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub inventory: Vec<InventoryEntry>,
 }
 
 /// Names an object.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(
     Clone, Debug, Default, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize,
 )]
@@ -71,16 +69,12 @@ pub struct PXEStatus {
 #[non_exhaustive]
 pub struct InventoryEntry {
     /// Its API group.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub group: String,
     /// Its kind.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub kind: String,
     /// Its namespace.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
     /// Its name.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
 }
 
@@ -128,40 +122,36 @@ impl IENodeSpec {
 }
 
 /// What a machine boots.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Boot {
     /// A path below the artifacts' http/, or an http:// URL.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 255), regex(pattern = FILE))]
     #[schemars(extend("x-kubernetes-validations" = [{ "rule": "!self.matches('(^|/)[.][.](/|$)')", "message": "must have no .. segment" }]))]
     pub kernel: Option<String>,
     /// The same for the initial RAM disk.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 255), regex(pattern = FILE))]
     #[schemars(extend("x-kubernetes-validations" = [{ "rule": "!self.matches('(^|/)[.][.](/|$)')", "message": "must have no .. segment" }]))]
     pub initrd: Option<String>,
     /// The kernel's command line, in which {name}, {address} and {files} are expanded. Anyone on the segment can read it.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 1024), regex(pattern = r"^[ -#%-\[\]-~]*$"))]
     #[schemars(extend("x-kubernetes-validations" = [{ "rule": "!self.matches('(^| )(#|(;|&&|[|][|])( |$))')", "message": "must have no word that is ;, && or || or starts with #" }]))]
     pub cmdline: Option<String>,
 }
 
 /// How far the machine has come.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct IENodeStatus {
     /// Its phase. Only a Pending machine is given an installer.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub phase: Option<Phase>,
     /// A copy of the annotation pxe.orlop.dev/installed, from which that is restored if it is lost.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub installed: Option<String>,
     /// Why, and what to do.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
 }
 

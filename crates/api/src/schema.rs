@@ -112,6 +112,8 @@ pub(crate) fn without_format(schema: &mut Schema) {
 }
 
 /// For leaving out zero values, as Go clients do.
+///
+/// `serde_with::apply` above a struct says so of all its fields, except those marked `skip_apply`.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::schema::{self, is_default};
 
 /// Which cloud group this is, and how far the cluster-autoscaler may scale it.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(
     group = "update.edgeless.systems",
@@ -56,28 +57,20 @@ use crate::schema::{self, is_default};
 #[non_exhaustive]
 pub struct ScalingGroupSpec {
     /// The name of the NodeVersion whose image this group should use.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub node_image: String,
     /// The cloud's identifier for the group.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub group_id: String,
     /// The name by which the cluster-autoscaler knows the group.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub autoscaler_group_name: String,
     /// The pool's name for people. It follows the group's tag, and need not be unique.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub node_group_name: String,
     /// What the nodes are for. Only workers are ever autoscaled.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub role: Option<NodeRole>,
     /// Hands the group to the cluster-autoscaler.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub autoscaling: bool,
     /// The fewest nodes that the cluster-autoscaler may leave. Absent means 0.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub min: i32,
     /// The most nodes that the cluster-autoscaler may ask for. Absent means 0.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub max: i32,
 }
 
@@ -155,14 +148,13 @@ pub struct AutoscalingStrategySpec {
 }
 
 /// What was last seen of the Deployment.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct AutoscalingStrategyStatus {
     /// Whether the Deployment asks for any replicas.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub enabled: Option<bool>,
     /// How many replicas the Deployment asks for, ready or not.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Option<i32>,
 }
 

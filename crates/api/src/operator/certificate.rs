@@ -55,15 +55,14 @@ pub struct DiscoveryServiceCertificateSpec {
 }
 
 /// Who signs a certificate. With neither field, it signs itself.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Signer {
     /// It signs itself.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub self_signed: Option<SelfSigned>,
     /// A certificate authority signs it. This wins over selfSigned.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub ca_signed: Option<CaSigned>,
 }
 
@@ -90,27 +89,22 @@ pub struct CertificateRenewal {
 }
 
 /// The certificate that is in the Secret.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CertificateStatus {
     /// Whether it is valid now, and as the spec asks.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub ready: Option<bool>,
     /// When it became valid.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub not_before: Option<Time>,
     /// When it expires.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub not_after: Option<Time>,
     /// Changes whenever it does.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub certificate_hash: Option<String>,
     /// Ready; also Reconciling or Stalled while not ready.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Option<Vec<Condition>>,
     /// The generation that this status describes; -1 until a controller has seen the object.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
 }

@@ -7,6 +7,7 @@ use super::WorkloadStatus;
 use crate::schema::is_default;
 
 /// How to run the xDS server. Every field is optional.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(
     group = "operator.marin3r.3scale.net",
@@ -32,34 +33,25 @@ use crate::schema::is_default;
 #[non_exhaustive]
 pub struct DiscoveryServiceSpec {
     /// The server's image. The default is the operator's helper image.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub image: Option<String>,
     /// Logs at debug level.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub debug: Option<bool>,
     /// The server's compute resources.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Option<ResourceRequirements>,
     /// The pod's priority class.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub pod_priority_class: Option<String>,
     /// The pod's affinity.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub affinity: Option<Affinity>,
     /// The port for xDS. The default is 18000.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub xds_server_port: Option<i32>,
     /// The port for metrics. The default is 8383.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub metrics_port: Option<i32>,
     /// The port for probes. The default is 8384.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub probe_port: Option<i32>,
     /// The certificates' Secrets and lifetimes. The field is spelt without its second i.
-    #[serde(rename = "pkiConfg", default, skip_serializing_if = "is_default")]
+    #[serde(rename = "pkiConfg")]
     pub pki_config: Option<PkiConfig>,
     /// The Service in front of the server.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub service_config: Option<ServiceConfig>,
 }
 

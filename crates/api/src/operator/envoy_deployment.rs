@@ -9,6 +9,7 @@ use super::WorkloadStatus;
 use crate::schema::is_default;
 
 /// Which configuration the Envoys get, and how they are run.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(
     group = "operator.marin3r.3scale.net",
@@ -40,53 +41,41 @@ use crate::schema::is_default;
 #[non_exhaustive]
 pub struct EnvoyDeploymentSpec {
     /// The EnvoyConfig in this namespace that gives the node ID.
+    #[serde_with(skip_apply)]
     pub envoy_config_ref: String,
     /// The DiscoveryService in this namespace that serves it.
+    #[serde_with(skip_apply)]
     pub discovery_service_ref: String,
     /// Envoy's service cluster. The default is the node ID.
-    #[serde(rename = "clusterID", default, skip_serializing_if = "is_default")]
+    #[serde(rename = "clusterID")]
     pub cluster_id: Option<String>,
     /// Envoy's image. The default is envoyproxy/envoy:v1.29.0.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub image: Option<String>,
     /// The ports that Envoy's container declares.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub ports: Vec<Port>,
     /// Envoy's compute resources.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Option<ResourceRequirements>,
     /// The lifetime of the client certificate. The default is 48h.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub duration: Option<String>,
     /// Further arguments for Envoy.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub extra_args: Vec<String>,
     /// The port of Envoy's admin interface. The default is 9901.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub admin_port: Option<i32>,
     /// Where that interface logs requests. The default is /dev/null.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub admin_access_log_path: Option<String>,
     /// How many Envoys to run. The default is one.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Option<Replicas>,
     /// The timing of the liveness probe.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub liveness_probe: Option<ProbeTiming>,
     /// The timing of the readiness probe.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub readiness_probe: Option<ProbeTiming>,
     /// The pods' affinity.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub affinity: Option<Affinity>,
     /// A PodDisruptionBudget, if one of its bounds is set.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub pod_disruption_budget: Option<DisruptionBudget>,
     /// Drains connections before Envoy stops. An empty object turns it on.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub shutdown_manager: Option<ShutdownManager>,
     /// The init container that writes Envoy's bootstrap.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub init_manager: Option<InitManager>,
 }
 
@@ -156,6 +145,7 @@ pub struct ProbeTiming {
 }
 
 /// A bound on voluntary disruptions, as a number or a percentage.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -165,29 +155,24 @@ pub struct ProbeTiming {
 #[non_exhaustive]
 pub struct DisruptionBudget {
     /// How many Envoys must stay.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub min_available: Option<IntOrString>,
     /// How many may be away.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub max_unavailable: Option<IntOrString>,
 }
 
 /// The container that holds back Envoy's SIGTERM until its connections have closed.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ShutdownManager {
     /// Its image. The default is the operator's helper image.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub image: Option<String>,
     /// Its port. The default is 8090.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub server_port: Option<i32>,
     /// The longest drain, in seconds. The default is 300.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub drain_time: Option<i64>,
     /// How Envoy asks clients to leave.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub drain_strategy: Option<DrainStrategy>,
 }
 

@@ -20,22 +20,19 @@ pub use envoy_deployment::*;
 use crate::schema::{self, is_default};
 
 /// What was last seen of the Deployment that an object runs.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WorkloadStatus {
     /// The Deployment's name.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub deployment_name: Option<String>,
     /// A copy of its status.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub deployment_status: Option<DeploymentStatus>,
     /// Ready; also Reconciling or Stalled while not ready.
-    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Option<Vec<Condition>>,
     /// The generation that this status describes; -1 until a controller has seen the object.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
 }
 
