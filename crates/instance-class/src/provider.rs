@@ -1,8 +1,7 @@
 //! The Secret that says which kind of class is active.
 
-use std::borrow::Cow;
-
-use k8s_openapi::{ByteString, NamespaceResourceScope};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
 use kube::{Api, Client, Resource};
 use orlop_reconcile::{ObjectId, Warning};
@@ -15,7 +14,8 @@ pub(crate) const NAMESPACE: &str = "kube-system";
 pub(crate) const SECRET: &str = "d8-node-manager-cloud-provider";
 
 /// The Secret's two keys that we use. The others hold cloud credentials, and are never decoded.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = Secret)]
 pub(crate) struct ProviderSecret {
     #[serde(deserialize_with = "without_annotations")]
     metadata: ObjectMeta,
@@ -33,35 +33,6 @@ struct Keys {
 /// `kubectl apply` leaves a copy of every key in an annotation.
 fn without_annotations<'de, D: serde::Deserializer<'de>>(from: D) -> Result<ObjectMeta, D::Error> {
     Ok(ObjectMeta { annotations: None, ..ObjectMeta::deserialize(from)? })
-}
-
-impl Resource for ProviderSecret {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
-
-    fn kind((): &()) -> Cow<'_, str> {
-        "Secret".into()
-    }
-
-    fn group((): &()) -> Cow<'_, str> {
-        "".into()
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        "v1".into()
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        "secrets".into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
 }
 
 pub(crate) fn api(client: &Client) -> Api<ProviderSecret> {
