@@ -1,15 +1,13 @@
 //! The two APIs: where each keeps what the model needs, and what a pass found.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
-use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use orlop_api::cluster::Cluster;
 use orlop_api::infrastructure::{AWSCluster, AWSClusterSpec, Endpoint};
-use orlop_reconcile::Problem;
+use orlop_reconcile::{Namespaced, Problem};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -17,9 +15,7 @@ use serde_json::{Map, Value, json};
 use crate::findings::Findings;
 use crate::model::ApiFamily;
 
-pub(crate) trait ClusterKind:
-    Resource<DynamicType = ()> + Clone + Send + Sync + 'static
-{
+pub(crate) trait ClusterKind: Namespaced {
     const FAMILY: ApiFamily;
     const FINALIZER: &str;
     /// The status fields that the original CRD prunes.
@@ -162,24 +158,7 @@ impl<F> fmt::Debug for Object<F> {
 }
 
 impl<F: ClusterKind> Resource for Object<F> {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
-
-    fn kind((): &()) -> Cow<'_, str> {
-        F::kind(&())
-    }
-
-    fn group((): &()) -> Cow<'_, str> {
-        F::group(&())
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        F::version(&())
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        F::plural(&())
-    }
+    orlop_reconcile::same_kind_as!(F);
 
     fn meta(&self) -> &ObjectMeta {
         &self.metadata

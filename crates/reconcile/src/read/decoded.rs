@@ -1,4 +1,3 @@
-use std::borrow::Cow;
 use std::fmt;
 
 use kube::api::{ListParams, ObjectMeta};
@@ -77,24 +76,7 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Decoded<K> {
 }
 
 impl<K: Resource> Resource for Decoded<K> {
-    type DynamicType = K::DynamicType;
-    type Scope = K::Scope;
-
-    fn kind(dynamic: &Self::DynamicType) -> Cow<'_, str> {
-        K::kind(dynamic)
-    }
-
-    fn group(dynamic: &Self::DynamicType) -> Cow<'_, str> {
-        K::group(dynamic)
-    }
-
-    fn version(dynamic: &Self::DynamicType) -> Cow<'_, str> {
-        K::version(dynamic)
-    }
-
-    fn plural(dynamic: &Self::DynamicType) -> Cow<'_, str> {
-        K::plural(dynamic)
-    }
+    crate::same_kind_as!(K);
 
     fn meta(&self) -> &ObjectMeta {
         self.0.as_ref().map_or_else(|bad| &bad.metadata, K::meta)

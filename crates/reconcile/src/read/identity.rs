@@ -1,4 +1,3 @@
-use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use kube::Resource;
@@ -36,27 +35,10 @@ impl<'de, K> Deserialize<'de> for Identity<K> {
 }
 
 impl<K: Resource> Resource for Identity<K> {
-    type DynamicType = K::DynamicType;
-    type Scope = K::Scope;
+    crate::same_kind_as!(K);
 
     fn metadata_api() -> bool {
         true
-    }
-
-    fn kind(dynamic: &Self::DynamicType) -> Cow<'_, str> {
-        K::kind(dynamic)
-    }
-
-    fn group(dynamic: &Self::DynamicType) -> Cow<'_, str> {
-        K::group(dynamic)
-    }
-
-    fn version(dynamic: &Self::DynamicType) -> Cow<'_, str> {
-        K::version(dynamic)
-    }
-
-    fn plural(dynamic: &Self::DynamicType) -> Cow<'_, str> {
-        K::plural(dynamic)
     }
 
     fn meta(&self) -> &ObjectMeta {
