@@ -1,3 +1,4 @@
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
@@ -7,8 +8,8 @@ use tracing_subscriber::prelude::*;
 #[command(next_help_heading = "Logging")]
 pub struct LogFlags {
     /// The least severe level to log [default: $RUST_LOG, or info]
-    #[arg(long, value_name = "LEVEL", ignore_case = true)]
-    log_level: Option<Level>,
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = levels())]
+    log_level: Option<LevelFilter>,
 
     /// The form of a line
     #[arg(long, value_name = "FORM", default_value = "json", ignore_case = true)]
@@ -19,13 +20,9 @@ pub struct LogFlags {
     debug: bool,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Level {
-    Trace,
-    Debug,
-    Info,
-    Warn,
-    Error,
+fn levels() -> impl TypedValueParser<Value = LevelFilter> {
+    let names = PossibleValuesParser::new(["trace", "debug", "info", "warn", "error"]);
+    names.try_map(|name| name.parse::<LevelFilter>())
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -38,14 +35,8 @@ enum Encoding {
 impl LogFlags {
     /// Sends the log to standard error, unless the process already has a logger.
     pub fn install(&self) {
-        let chosen = self.log_level.or(self.debug.then_some(Level::Debug));
-        let level = match chosen {
-            Some(Level::Trace) => LevelFilter::TRACE,
-            Some(Level::Debug) => LevelFilter::DEBUG,
-            Some(Level::Info) | None => LevelFilter::INFO,
-            Some(Level::Warn) => LevelFilter::WARN,
-            Some(Level::Error) => LevelFilter::ERROR,
-        };
+        let chosen = self.log_level.or(self.debug.then_some(LevelFilter::DEBUG));
+        let level = chosen.unwrap_or(LevelFilter::INFO);
         let from_env =
             std::env::var("RUST_LOG").ok().filter(|set| !set.is_empty() && chosen.is_none());
         let levels = from_env.and_then(|directives| directives.parse().ok());
