@@ -5,7 +5,6 @@ use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter};
 
 use super::error::failed;
 use super::launch_template;
-use super::whole_reply::WholeReply;
 use crate::requests::PageTokens;
 use crate::{Conventions, Error, ErrorKind, Group, Listing, NodeGroups, Tag};
 
@@ -21,12 +20,9 @@ pub struct AutoScalingGroups {
 impl AutoScalingGroups {
     /// Uses the region, credentials, endpoint and timeouts of `config`.
     pub fn new(config: &SdkConfig) -> Self {
-        let auto_scaling =
-            aws_sdk_autoscaling::config::Builder::from(config).interceptor(WholeReply);
-        let ec2 = aws_sdk_ec2::config::Builder::from(config).interceptor(WholeReply);
         Self {
-            auto_scaling: aws_sdk_autoscaling::Client::from_conf(auto_scaling.build()),
-            ec2: aws_sdk_ec2::Client::from_conf(ec2.build()),
+            auto_scaling: client!(aws_sdk_autoscaling, config),
+            ec2: client!(aws_sdk_ec2, config),
         }
     }
 

@@ -1,5 +1,13 @@
 //! AWS, on its own SDK.
 
+/// A client of the crate `$sdk` that takes only whole replies.
+macro_rules! client {
+    ($sdk:ident, $config:expr) => {{
+        let config = $sdk::config::Builder::from($config);
+        $sdk::Client::from_conf(config.interceptor($crate::aws::whole_reply::WholeReply).build())
+    }};
+}
+
 mod auto_scaling;
 mod error;
 mod launch_template;

@@ -39,7 +39,6 @@ use aws_config::retry::RetryConfig;
 use aws_config::{Region, SdkConfig};
 use aws_sdk_ec2::error::BuildError;
 
-use super::whole_reply::WholeReply;
 use crate::network::{Filter, Kind, Network, Regions, Resources, Write};
 use crate::{Error, ErrorKind};
 
@@ -75,13 +74,6 @@ struct Clients {
 impl SdkNetwork {
     /// Uses the region, credentials, endpoint and timeouts of `config`.
     pub fn new(config: &SdkConfig) -> Self {
-        macro_rules! client {
-            ($sdk:ident, $config:expr) => {
-                $sdk::Client::from_conf(
-                    $sdk::config::Builder::from($config).interceptor(WholeReply).build(),
-                )
-            };
-        }
         let clients = |config: &SdkConfig| Clients {
             ec2: client!(aws_sdk_ec2, config),
             classic: client!(aws_sdk_elasticloadbalancing, config),
