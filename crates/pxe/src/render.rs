@@ -1,6 +1,7 @@
 //! dnsmasq's options and iPXE's scripts. Names stay out of the former, where `ignore` is a keyword.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
@@ -29,21 +30,9 @@ pub(crate) fn dnsmasq_options(options: &Options, machines: &[&BootEntry]) -> Vec
     if options.leases {
         add("dhcp-range", format!("{network},static,{mask},infinite"));
         // Given no router at all, dnsmasq would offer itself.
-        add(
-            "dhcp-option",
-            options
-                .gateway
-                .iter()
-                .fold("option:router".into(), |line, gateway| format!("{line},{gateway}")),
-        );
+        add("dhcp-option", address_option("router", options.gateway.as_slice()));
         if !options.dns_servers.is_empty() {
-            add(
-                "dhcp-option",
-                options
-                    .dns_servers
-                    .iter()
-                    .fold("option:dns-server".into(), |line, dns| format!("{line},{dns}")),
-            );
+            add("dhcp-option", address_option("dns-server", &options.dns_servers));
         }
         for (number, tag, _) in ARCHITECTURES {
             add("dhcp-match", format!("set:{tag},option:client-arch,{number}"));
@@ -75,6 +64,10 @@ pub(crate) fn dnsmasq_options(options: &Options, machines: &[&BootEntry]) -> Vec
         );
     }
     lines
+}
+
+fn address_option(name: &str, addresses: &[Ipv4Addr]) -> String {
+    addresses.iter().fold(format!("option:{name}"), |line, address| format!("{line},{address}"))
 }
 
 /// By file name. They exit with 1, as on 0 some firmware opens its menu instead of trying the disk.

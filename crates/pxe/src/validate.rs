@@ -43,31 +43,23 @@ fn boot_options(manifest: &Value) -> Option<Vec<Problem>> {
     if manifest["kind"] != "ConfigMap" || manifest["metadata"]["name"] != CONFIG_MAP {
         return None;
     }
-    if let Some(key) = manifest["data"]
-        .as_object()?
-        .keys()
-        .find(|key| *key != "enabled" && key.trim().eq_ignore_ascii_case("enabled"))
-    {
-        return Some(vec![Problem::new(
-            format!("data.{key}"),
-            "is not a boot option. Spell it enabled.",
-        )]);
+    let given = manifest["data"].as_object()?;
+    let wrong = |key: &str, message| Some(vec![Problem::new(format!("data.{key}"), message)]);
+    let misspelt = |key: &&String| *key != "enabled" && key.trim().eq_ignore_ascii_case("enabled");
+    if let Some(key) = given.keys().find(misspelt) {
+        return wrong(key, "is not a boot option. Spell it enabled.");
     }
     let mut data = std::collections::BTreeMap::new();
-    for (key, value) in manifest["data"].as_object().into_iter().flatten() {
+    for (key, value) in given {
         let Some(text) = value.as_str().or(value.as_null().map(|()| "")) else {
-            return Some(vec![Problem::new(
-                format!("data.{key}"),
-                "is not a string. Put it in quotes.",
-            )]);
+            return wrong(key, "is not a string. Put it in quotes.");
         };
         data.insert(key.clone(), text.to_owned());
     }
-    Some(if let BootOptions::Invalid(problems) = BootOptions::parse(&data) {
-        problems
-    } else {
-        Vec::new()
-    })
+    match BootOptions::parse(&data) {
+        BootOptions::Invalid(problems) => Some(problems),
+        _ => Some(Vec::new()),
+    }
 }
 
 /// The lines of dnsmasq's configuration, exactly one for each option.

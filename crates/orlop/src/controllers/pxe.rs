@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
-use clap::{ArgMatches, Args, FromArgMatches};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 use orlop_manager::{ClusterFlags, parse_namespace, stop_on_signals};
 use orlop_pxe::workloads::{DnsmasqController, ScalerHook, StaticFileServer};
 use orlop_pxe::{PxeController, Settings};
@@ -33,20 +33,12 @@ pub const PXE: Entry = Entry {
     workloads: &[
         Workload {
             name: "dnsmasq-controller",
-            add_flags: |command| {
-                DnsmasqController::augment_args(
-                    ClusterFlags::augment_args(command).next_help_heading(None),
-                )
-            },
+            add_flags: with_cluster_flags::<DnsmasqController>,
             run: |matches| Box::pin(run_dnsmasq(matches)),
         },
         Workload {
             name: "pxe-scaler",
-            add_flags: |command| {
-                ScalerHook::augment_args(
-                    ClusterFlags::augment_args(command).next_help_heading(None),
-                )
-            },
+            add_flags: with_cluster_flags::<ScalerHook>,
             run: |matches| Box::pin(run_hook(matches)),
         },
         Workload {
@@ -81,6 +73,10 @@ async fn build(matches: &ArgMatches) -> Result<Arc<dyn Controller>> {
     settings.helper_image = flags.pxe_helper_image;
     settings.image_pull_secrets = pull_secrets::read(matches);
     Ok(Arc::new(PxeController::new(settings)))
+}
+
+fn with_cluster_flags<Own: Args>(command: Command) -> Command {
+    Own::augment_args(ClusterFlags::augment_args(command).next_help_heading(None))
 }
 
 async fn run_dnsmasq(matches: &ArgMatches) -> Result<()> {
