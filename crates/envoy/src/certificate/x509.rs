@@ -7,7 +7,7 @@ use rcgen::{KeyPair, PublicKeyData};
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate};
 
 /// The first certificate of a PEM text.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Certificate {
     pub(super) der: Vec<u8>,
     pub(super) common_name: String,
@@ -31,14 +31,11 @@ impl Certificate {
         let mut certificate = Self {
             der: der.clone(),
             common_name: common_name.unwrap_or_default().into(),
-            hosts: BTreeSet::new(),
             is_ca: parsed.is_ca(),
-            is_server: false,
             not_before: parsed.validity().not_before.timestamp(),
             not_after: parsed.validity().not_after.timestamp(),
-            key_id: None,
-            issuer_key_id: None,
             public_key: parsed.public_key().subject_public_key.data.to_vec(),
+            ..Self::default()
         };
         for extension in parsed.extensions() {
             match extension.parsed_extension() {

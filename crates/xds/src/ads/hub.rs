@@ -12,7 +12,7 @@ use super::session::{AckState, Counts, Session};
 use crate::snapshot::Snapshot;
 
 /// What one live stream says.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct StreamReport {
     pub(crate) pod: String,
     /// The UID of the revision that its answers are about.
@@ -90,15 +90,8 @@ impl Hub {
         let mut state = lock(&self.state);
         state.streams += 1;
         let stream = state.streams;
-        let client = StreamReport {
-            pod,
-            revision: None,
-            ack_states: BTreeMap::new(),
-            pending_since: None,
-            counts: BTreeMap::new(),
-        };
         let entry = state.nodes.entry(node.clone()).or_default();
-        entry.clients.insert(stream, client);
+        entry.clients.insert(stream, StreamReport { pod, ..StreamReport::default() });
         let mut snapshots = entry.snapshot.subscribe();
         snapshots.mark_changed();
         Member { hub: self.clone(), node, stream, snapshots }
