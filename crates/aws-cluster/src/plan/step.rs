@@ -53,12 +53,8 @@ fn details(write: &Write) -> Vec<String> {
         Write::CreateGroup { name, .. } | Write::CreateTargetGroup { name, .. } => {
             format!("named {name}")
         }
-        Write::Authorize { rules, .. } => {
-            return rules.iter().map(|rule| format!("allow {rule}")).collect();
-        }
-        Write::Revoke { rules, .. } => {
-            return rules.iter().map(|rule| format!("revoke {rule}")).collect();
-        }
+        Write::Authorize { rules, .. } => return each("allow", rules),
+        Write::Revoke { rules, .. } => return each("revoke", rules),
         Write::CreateBalancer { internal, subnets, listener, .. } => {
             let kind = if listener.is_some() { "classic" } else { "network" };
             let scheme = if *internal { "internal" } else { "internet-facing" };
@@ -78,11 +74,13 @@ fn details(write: &Write) -> Vec<String> {
             return attributes.iter().map(|(key, value)| format!("set {key} to {value}")).collect();
         }
         // Values stay out, as people keep all sorts of things in tags.
-        Write::Tag { tags, .. } => return tags.keys().map(|key| format!("tag {key}")).collect(),
-        Write::Untag { keys, .. } => {
-            return keys.iter().map(|key| format!("untag {key}")).collect();
-        }
+        Write::Tag { tags, .. } => return each("tag", tags.keys()),
+        Write::Untag { keys, .. } => return each("untag", keys),
         _ => return Vec::new(),
     };
     vec![line]
+}
+
+fn each(verb: &str, items: impl IntoIterator<Item: std::fmt::Display>) -> Vec<String> {
+    items.into_iter().map(|item| format!("{verb} {item}")).collect()
 }
