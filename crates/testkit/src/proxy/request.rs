@@ -48,4 +48,3 @@ impl Seen {
             && !["/leases", "/events"].iter().any(|kind| self.path.contains(kind))
     }
 }
-
