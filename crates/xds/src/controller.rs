@@ -13,7 +13,6 @@ use orlop_reconcile::{
 };
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::sync::Mutex;
 
 use crate::ads::{self, Hub, Metrics, Tls};
 use crate::revisions::{NODE_LABEL, RevisionReconciler, is_tainted, node_of};
@@ -29,8 +28,7 @@ const FIRST_PASS_LIMIT: Duration = Duration::from_secs(120);
 /// It takes no Lease. Its writes are conditional, so two may overlap during a rollout.
 pub struct DiscoveryServer {
     namespace: String,
-    /// Whoever holds it accepts the clients.
-    listener: Mutex<TcpListener>,
+    listener: TcpListener,
     tls: Tls,
     hub: Arc<Hub>,
 }
@@ -46,7 +44,7 @@ impl DiscoveryServer {
     ) -> Result<Self, TlsError> {
         Ok(Self {
             namespace: namespace.into(),
-            listener: Mutex::new(listener),
+            listener,
             tls: Tls::load(server, authority)?,
             hub: Arc::default(),
         })
@@ -98,12 +96,11 @@ impl Controller for DiscoveryServer {
     }
 
     async fn serve(&self, context: Context) -> Result<(), Error> {
-        let accept = async { ads::serve(&*self.listener.lock().await, &self.tls, &self.hub).await };
-        context.stop.run_until_cancelled(accept).await;
+        context.stop.run_until_cancelled(ads::serve(&self.listener, &self.tls, &self.hub)).await;
         Ok(())
     }
 
-    /// It also serves, unless [`serve`](Self::serve) is already running.
+    /// It also serves, for an embedder that calls only this. Two calls of `serve` share the port.
     async fn run(&self, context: Context) -> Result<(), Error> {
         let (passes, reconciler) =
             self.passes(&context, Startup::holding(context.readiness.hold()));
