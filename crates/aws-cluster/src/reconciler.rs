@@ -12,7 +12,7 @@ use orlop_reconcile::{
 use crate::apply::{self, Call};
 use crate::kinds::{ClusterKind, Object};
 use crate::observe::{Account, Observed, Situation, observe};
-use crate::plan::{self, Input, NetworkPlan, Part};
+use crate::plan::{self, NetworkPlan, ObservedNetwork, Part};
 use crate::{Clients, Settings, report};
 
 pub(crate) struct ClusterReconciler<'a, F> {
@@ -28,14 +28,14 @@ impl<'a, F: ClusterKind> ClusterReconciler<'a, F> {
 
     fn plan_network(&self, account: &Account, deleting: bool) -> Result<NetworkPlan, Verdict> {
         let Account { model, record, state: seen, read_at: now, unresolved, .. } = account;
-        let input = Input {
+        let observed = ObservedNetwork {
             model,
             record,
             seen,
             now: *now,
             visibility_delay: self.settings.visibility_delay,
         };
-        let mut plan = if deleting { plan::tear_down(input) } else { plan::build(input) }?;
+        let mut plan = if deleting { plan::tear_down(observed) } else { plan::build(observed) }?;
         if let Some(endpoint) =
             plan.findings.endpoint.take_if(|endpoint| unresolved.contains(&endpoint.host))
         {

@@ -29,7 +29,7 @@ impl<'a> Planner<'a> {
         self.decision.findings.failure_domains =
             private.map(|subnet| (subnet.zone.clone(), false)).collect();
         let given = Some(&model.spec.control_plane_endpoint).filter(|given| !given.host.is_empty());
-        let published = self.input.record.endpoint.as_ref().or(given);
+        let published = self.observed.record.endpoint.as_ref().or(given);
         if !model.has_balancer() {
             match published.filter(|endpoint| endpoint.port != 0) {
                 Some(endpoint) => self.decision.findings.endpoint = Some(endpoint.clone()),
@@ -54,8 +54,8 @@ impl<'a> Planner<'a> {
         if let Some(endpoint) = published.filter(|endpoint| {
             found.is_none_or(|found| !found.dns_name.eq_ignore_ascii_case(&endpoint.host))
         }) {
-            let was_built =
-                self.input.record.endpoint.is_some() || !self.decision.findings.groups.is_empty();
+            let was_built = self.observed.record.endpoint.is_some()
+                || !self.decision.findings.groups.is_empty();
             if !was_built {
                 let fix = format!(
                     "is not the name of the balancer {name}. Remove it, or disable the balancer."
@@ -379,7 +379,7 @@ impl<'a> Planner<'a> {
         let (classic, internal) = (model.is_classic(), model.is_internal());
         self.decision.record.balancer =
             Some(FixedBalancer { name: found.name.clone(), classic, internal });
-        if ready || self.input.record.endpoint.is_some() {
+        if ready || self.observed.record.endpoint.is_some() {
             let mut endpoint = Endpoint::default();
             (endpoint.host, endpoint.port) = (found.dns_name.clone(), model.port);
             findings.endpoint = Some(endpoint);

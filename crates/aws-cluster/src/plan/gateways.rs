@@ -109,7 +109,7 @@ impl<'a> Planner<'a> {
         let public = || subnets.iter().filter(|subnet| subnet.public);
         // An intent counts, so that a gateway that is dead or missing from a read keeps its place.
         let has_one = |subnet: &&Subnet| {
-            self.input.record.intents.contains_key(&format!("nat-gateway/{}", subnet.cidr))
+            self.observed.record.intents.contains_key(&format!("nat-gateway/{}", subnet.cidr))
                 || self.live_nat_gateways().any(|nat| nat.subnet == subnet.at.id)
         };
         let mut chosen: Vec<_> =
@@ -137,7 +137,7 @@ impl<'a> Planner<'a> {
         let slot = self.slot(Kind::NatGateway, &key, &subnet.zone, &name, "common");
         let here = || self.all.nat_gateways.iter().filter(|nat| nat.subnet == subnet.at.id);
         let found = self.choose(&slot, here().filter(|nat| !nat.state.is_dead()), |nat| &nat.id);
-        let last = self.input.record.intents.get(&key);
+        let last = self.observed.record.intents.get(&key);
         let failed = here().find(|nat| {
             nat.state == NatState::Failed && last.is_some_and(|last| last.id == nat.id)
         });
@@ -159,7 +159,7 @@ impl<'a> Planner<'a> {
             );
             self.note(Verdict::waiting("NatGatewayFailed", message).notable());
             let backoff = Duration::from_secs(60 << last.attempt.min(5));
-            turn = turn.once(!last.is_younger(backoff, self.input.now));
+            turn = turn.once(!last.is_younger(backoff, self.observed.now));
         }
         let create = |tags, token| Write::CreateNatGateway {
             subnet: subnet.at.id.clone(),

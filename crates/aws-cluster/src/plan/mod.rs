@@ -18,14 +18,16 @@ use orlop_reconcile::Verdict;
 
 pub(crate) use parts::{Part, PartVerdicts};
 use planner::Planner;
-pub(crate) use planner::{Input, NetworkPlan};
+pub(crate) use planner::{NetworkPlan, ObservedNetwork};
 pub(crate) use step::Step;
 
 /// The plan for a cluster that should exist, or why nothing at all may be written.
-pub(crate) fn build(input: Input<'_>) -> Result<NetworkPlan, Verdict> {
-    let mut planner = Planner::new(input);
+pub(crate) fn build(observed: ObservedNetwork<'_>) -> Result<NetworkPlan, Verdict> {
+    let mut planner = Planner::new(observed);
     planner.check_fixed_fields()?;
-    planner.ownership.check_namesakes(&input.seen.resources, input.record.endpoint.is_some())?;
+    planner
+        .ownership
+        .check_namesakes(&observed.seen.resources, observed.record.endpoint.is_some())?;
     let vpc = planner.vpc()?;
     let subnets = planner.subnets(&vpc)?;
     let nat_addresses = planner.gateways_and_routes(&vpc, &subnets)?;
@@ -38,8 +40,8 @@ pub(crate) fn build(input: Input<'_>) -> Result<NetworkPlan, Verdict> {
 }
 
 /// The plan for a cluster that should be gone. It is once nothing is unready.
-pub(crate) fn tear_down(input: Input<'_>) -> Result<NetworkPlan, Verdict> {
-    let mut planner = Planner::new(input);
+pub(crate) fn tear_down(observed: ObservedNetwork<'_>) -> Result<NetworkPlan, Verdict> {
+    let mut planner = Planner::new(observed);
     planner.tear_down()?;
     Ok(planner.decision)
 }

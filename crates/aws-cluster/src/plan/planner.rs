@@ -17,7 +17,7 @@ use crate::record::{Intent, Record};
 
 /// All that a plan is made from.
 #[derive(Clone, Copy)]
-pub(crate) struct Input<'a> {
+pub(crate) struct ObservedNetwork<'a> {
     pub(crate) model: &'a Model,
     pub(crate) record: &'a Record,
     pub(crate) seen: &'a AwsState,
@@ -76,7 +76,7 @@ impl Slot {
 }
 
 pub(super) struct Planner<'a> {
-    pub(super) input: Input<'a>,
+    pub(super) observed: ObservedNetwork<'a>,
     pub(super) model: &'a Model,
     pub(super) all: &'a Resources,
     pub(super) ours: Resources,
@@ -89,18 +89,18 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(input: Input<'a>) -> Self {
-        let (model, all) = (input.model, &input.seen.resources);
-        let ownership = Ownership::new(model, input.record);
+    pub(super) fn new(observed: ObservedNetwork<'a>) -> Self {
+        let (model, all) = (observed.model, &observed.seen.resources);
+        let ownership = Ownership::new(model, observed.record);
         let decision = NetworkPlan {
             steps: Vec::new(),
-            record: input.record.clone(),
+            record: observed.record.clone(),
             findings: Findings { vpc: model.spec.network.vpc.clone(), ..Findings::default() },
             unready: PartVerdicts::default(),
             warnings: Vec::new(),
         };
         let (ours, used) = (ownership.ours(all), BTreeSet::new());
-        Self { input, model, all, ours, ownership, part: Part::Vpc, decision, used }
+        Self { observed, model, all, ours, ownership, part: Part::Vpc, decision, used }
     }
 
     pub(super) fn is_ours(&self, id: &str) -> bool {
@@ -141,7 +141,7 @@ impl<'a> Planner<'a> {
 
     /// The slot's intent, while what it made may yet be missing from reads.
     pub(super) fn young_intent(&self, key: &str) -> Option<&'a Intent> {
-        let Input { record, now, visibility_delay, .. } = self.input;
+        let ObservedNetwork { record, now, visibility_delay, .. } = self.observed;
         record.intents.get(key).filter(|intent| intent.is_younger(visibility_delay, now))
     }
 
@@ -152,7 +152,7 @@ impl<'a> Planner<'a> {
         candidates: impl Iterator<Item = T>,
         id: fn(&T) -> &str,
     ) -> Option<T> {
-        let recorded = self.input.record.intents.get(&slot.key).map(|intent| intent.id.as_str());
+        let recorded = self.observed.record.intents.get(&slot.key).map(|intent| intent.id.as_str());
         candidates.min_by_key(|candidate| Some(id(candidate)) != recorded)
     }
 
@@ -182,7 +182,7 @@ impl<'a> Planner<'a> {
             ));
             return future;
         }
-        let last = self.input.record.intents.get(&slot.key);
+        let last = self.observed.record.intents.get(&slot.key);
         let attempt =
             last.map_or(0, |last| last.attempt.saturating_add((!last.id.is_empty()).into()));
         let inputs: Vec<_> = needs.iter().map(|need| &need.id).collect();
@@ -205,7 +205,7 @@ impl<'a> Planner<'a> {
             self.step(slot, &[], Write::Tag { kind, id: id.clone(), tags });
         }
         let applied =
-            ["", &slot.key].into_iter().filter_map(|key| self.input.record.tag_keys.get(key));
+            ["", &slot.key].into_iter().filter_map(|key| self.observed.record.tag_keys.get(key));
         let mut keys: BTreeSet<_> = applied.flatten().cloned().collect();
         // With it on several of a machine's groups, the cloud provider could not choose.
         keys.extend((kind == Kind::SecurityGroup).then(|| names::cloud_tag(&self.model.cluster)));

@@ -91,10 +91,10 @@ impl<'a> Planner<'a> {
             )
         };
         let (zones, range) =
-            (&self.input.seen.zones, vpc.cidr.parse::<Ipv4Net>().map_err(|_| too_small())?);
+            (&self.observed.seen.zones, vpc.cidr.parse::<Ipv4Net>().map_err(|_| too_small())?);
         if self.model.is_legacy() {
             // We listed all of the user's subnets, so one that has gone is no mistake of theirs.
-            let is_known = vpc.managed || self.input.record.vpc.is_empty();
+            let is_known = vpc.managed || self.observed.record.vpc.is_empty();
             listed.retain(|subnet| is_known || self.find(vpc, subnet).is_some());
             listed.extend(unlisted(&listed));
             let zone =
@@ -185,7 +185,7 @@ impl<'a> Planner<'a> {
             return Err(self
                 .invalid(&field, format!("overlaps {} of {}. Change it.", other.cidr, other.id)));
         }
-        let zones = &self.input.seen.zones;
+        let zones = &self.observed.seen.zones;
         let zone = model::or(&listed.availability_zone, zones.first().map_or("", String::as_str));
         if !zones.iter().any(|known| known == zone) {
             let fix = format!("is not an available zone. Use one of {}.", zones.join(", "));

@@ -87,7 +87,7 @@ impl Planner<'_> {
     /// Without its token, an object that was built would find nothing of its own and let go.
     fn check_token_is_not_lost(&self) -> Result<(), Verdict> {
         let built = !self.model.spec.control_plane_endpoint.host.is_empty()
-            || !self.input.record.intents.is_empty();
+            || !self.observed.record.intents.is_empty();
         let prefix = format!("{}/", self.model.namespace);
         let mut rivals = self.ownership.rivals(self.all);
         match rivals.find(|(resource, owner)| {
@@ -105,7 +105,7 @@ impl Planner<'_> {
     /// Returns whether every recent create is accounted for.
     fn await_unseen(&mut self) -> bool {
         let mut accounted = true;
-        for key in self.input.record.intents.keys() {
+        for key in self.observed.record.intents.keys() {
             let Some(intent) = self.young_intent(key) else { continue };
             let dead = |id: &str| {
                 self.ours.nat_gateways.iter().any(|nat| nat.id == id && nat.state.is_dead())

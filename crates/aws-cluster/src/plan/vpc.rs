@@ -18,7 +18,7 @@ pub(super) struct Vpc {
 
 impl Planner<'_> {
     pub(super) fn check_fixed_fields(&self) -> Result<(), Verdict> {
-        let (model, record) = (self.model, self.input.record);
+        let (model, record) = (self.model, self.observed.record);
         let fixed = |field: &str, was: &str, is: &str| {
             if was.is_empty() || is.is_empty() || was == is {
                 return Ok(());
@@ -101,7 +101,7 @@ impl Planner<'_> {
                 managed
                     && (slot.tags.contains_key(key)
                         || self
-                            .input
+                            .observed
                             .record
                             .tag_keys
                             .get("")

@@ -79,15 +79,19 @@ impl Status {
         for api in apis {
             match list(&api).await {
                 Err(error) if error.kind() == ErrorKind::MissingCrd => {}
-                objects => {
-                    all.extend(objects?.iter().map(|object| Self::judge(object, kind, &refine)))
-                }
+                objects => all.extend(
+                    objects?.iter().map(|object| Self::of_conditions(object, kind, &refine)),
+                ),
             }
         }
         Ok(all)
     }
 
-    fn judge(object: &Brief, kind: &ApiResource, refine: impl Fn(&mut Self, &Value)) -> Self {
+    fn of_conditions(
+        object: &Brief,
+        kind: &ApiResource,
+        refine: impl Fn(&mut Self, &Value),
+    ) -> Self {
         let stored = object.status.as_ref().unwrap_or_default();
         let condition = |type_: &str| {
             stored["conditions"]
