@@ -7,6 +7,7 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 
+use super::failure::Failure;
 use super::one_pass::{AnyReconciler, OnePass, Summary};
 use super::per_object::PerObject;
 use crate::{
@@ -147,7 +148,13 @@ impl<'a> Loop<'a> {
                 keys => keys?,
             };
             for key in keys {
-                let summary = self.pass(member, &key, &limits(), &writer).await;
+                let mut summary = self.pass(member, &key, &limits(), &writer).await;
+                // Without a kind, what follows would only repeat that it is missing.
+                let is_missing =
+                    |failure: &mut Failure| failure.error.kind() == ErrorKind::MissingCrd;
+                if let Some(missing) = summary.failures.extract_if(.., is_missing).next() {
+                    return Err(missing.error);
+                }
                 plan.warnings.extend(summary.warnings.into_iter().chain(summary.hints));
                 let about = if key.name.is_empty() { String::new() } else { format!("{key}: ") };
                 plan.errors.extend(summary.failures.iter().map(|f| format!("{about}{}", f.error)));
