@@ -22,7 +22,9 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
     let mut command = cargo::workspace("test");
     // They mostly wait out backoffs, so all run at once.
     let filter = format!("chaos::{}", flags.filter.as_deref().unwrap_or_default());
-    command.args(["--test=integration", "--", "--nocapture", "--test-threads=9", &filter]);
+    command.args(["--lib", "--test=integration", "--", "--nocapture", "--test-threads=9", &filter]);
+    // The tests that crash aws-cluster at each call to AWS.
+    command.args(flags.filter.is_none().then_some("tests::crashes::"));
     command.env("ORLOP_CHAOS_SCHEDULES", flags.schedules.div_ceil(CONTROLLERS.len()).to_string());
     command.envs(flags.seed.map(|seed| ("ORLOP_CHAOS_SEED", seed.to_string())));
     // Failures in a row lead to long backoffs.

@@ -31,8 +31,8 @@ struct Ends {
     deleted: Vec<String>,
 }
 
-/// Creates and deletes. Returns how it ended, and how many calls AWS and Kubernetes had.
-async fn life(scenario: Scenario, disturb: impl FnOnce(&Rig)) -> (Ends, usize, usize) {
+/// Creates and deletes. Returns how it ended, the account, and how many writes Kubernetes had.
+async fn life(scenario: Scenario, disturb: impl FnOnce(&Rig)) -> (Ends, Arc<StrictAws>, usize) {
     let aws = Arc::new(StrictAws::with_lag(10));
     let mut rig = Rig::on(aws.clone(), scenario(&aws));
     let untouched = aws.summary();
@@ -42,15 +42,16 @@ async fn life(scenario: Scenario, disturb: impl FnOnce(&Rig)) -> (Ends, usize, u
     assert_eq!(rig.warnings.iter().find(|reason| *reason == "UnusedResource"), None);
     rig.delete().await;
     assert_eq!(aws.summary(), untouched);
-    (Ends { built, deleted: aws.summary() }, aws.calls(), lock(&rig.store).writes)
+    (Ends { built, deleted: aws.summary() }, aws, lock(&rig.store).writes)
 }
 
 async fn survives(scenario: Scenario, mishaps: &[Mishap]) {
-    let (expected, calls, _) = life(scenario, |_| {}).await;
-    assert!(calls > 100, "{calls}");
-    for (call, mishap) in
-        (0..calls).flat_map(|call| mishaps.iter().map(move |mishap| (call, *mishap)))
-    {
+    let (expected, aws, _) = life(scenario, |_| {}).await;
+    assert!(aws.calls() > 100, "{}", aws.calls());
+    // A pass's reads all fare alike, so only `cargo xtask chaos` tries every one.
+    let stride = if std::env::var_os("ORLOP_CHAOS_SCHEDULES").is_some() { 1 } else { 5 };
+    let calls = (0..aws.calls()).filter(|call| aws.was_write(*call) || call % stride == 0);
+    for (call, mishap) in calls.flat_map(|call| mishaps.iter().map(move |mishap| (call, *mishap))) {
         let (ends, ..) = life(scenario, |rig| rig.aws.schedule(call, mishap)).await;
         assert_eq!(ends, expected, "{mishap:?} at call {call}");
     }

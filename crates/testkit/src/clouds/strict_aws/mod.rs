@@ -5,6 +5,7 @@ mod create;
 mod delete;
 mod modify;
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
@@ -39,7 +40,8 @@ pub struct StrictAws {
 struct State {
     account: Account,
     calls: usize,
-    writes: Vec<Write>,
+    /// By the number of the call.
+    writes: BTreeMap<usize, Write>,
     mishap: Option<(usize, Mishap)>,
 }
 
@@ -68,7 +70,12 @@ impl StrictAws {
 
     /// The writes that it has had, refused ones too.
     pub fn writes(&self) -> Vec<Write> {
-        lock(&self.state).writes.clone()
+        lock(&self.state).writes.values().cloned().collect()
+    }
+
+    /// Whether the call that came after `calls` others was a write.
+    pub fn was_write(&self, calls: usize) -> bool {
+        lock(&self.state).writes.contains_key(&calls)
     }
 
     /// Has `mishap` befall the call that comes after `calls` more.
@@ -125,7 +132,7 @@ impl StrictAws {
             let calls = state.calls;
             let mishap = state.mishap.take_if(|(at, _)| *at == calls).map(|(_, mishap)| mishap);
             state.calls += 1;
-            state.writes.extend(write.cloned());
+            state.writes.extend(write.map(|write| (calls, write.clone())));
             match mishap {
                 None => return act(&mut state.account),
                 Some(Mishap::Throttled) => {
