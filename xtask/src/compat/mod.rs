@@ -19,9 +19,6 @@ pub(crate) struct Flags {
     /// Record another checkout, such as that of an earlier release
     #[arg(long, value_name = "FOLDER", requires = "record")]
     from: Option<PathBuf>,
-    /// Only install cargo-semver-checks
-    #[arg(long, conflicts_with = "record")]
-    install: bool,
 }
 
 const FEATURES: &str = "features.txt";
@@ -31,7 +28,6 @@ pub(crate) async fn run(flags: &Flags) -> Result<()> {
         Some(name) => {
             record(name, &flags.from.clone().unwrap_or_else(cargo::root).canonicalize()?).await
         }
-        None if flags.install => semver_checks::install().map(drop),
         None => check(),
     }
 }

@@ -1,8 +1,8 @@
 //! Installs and runs cargo-semver-checks, and makes its baselines.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -10,27 +10,12 @@ use tempfile::NamedTempFile;
 
 use crate::cargo;
 
-const VERSION: &str = "0.51.0";
-
 /// Builds the tool into the user's cache folder, once, and returns its path.
 pub(super) fn install() -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
-    let root =
-        cache.context("HOME is not set")?.join(format!("orlop/cargo-semver-checks-{VERSION}"));
-    let tool = root.join("bin/cargo-semver-checks");
-    if !tool.is_file() {
-        // Optimising it would take far longer than it ever runs.
-        let profile = ["opt-level=0", "lto='off'", "codegen-units=16"];
-        cargo::run(
-            cargo::unlocked(&["install", "cargo-semver-checks", "--locked", "--version", VERSION])
-                .args(profile.map(|setting| format!("--config=profile.release.{setting}")))
-                .arg("--root")
-                .arg(root)
-                .env_remove("CARGO_TARGET_DIR"),
-        )?;
-    }
-    Ok(tool)
+    let script = cargo::root().join(".ci/install-semver-checks");
+    let output = Command::new(script).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "cannot install cargo-semver-checks");
+    Ok(String::from_utf8(output.stdout)?.trim_end().into())
 }
 
 /// Whether `current` keeps all that the compressed `baseline` has. The tool prints what it does not.
