@@ -73,8 +73,10 @@ async fn check_samples(crds: Vec<Value>) -> Result<()> {
         if let Some((_, field)) = blocker.iter().find(|(sign, _)| text.contains(sign)) {
             let object =
                 lab.cluster.expect_condition(&path, "Ready", "False/FieldsUnsupported").await?;
+            let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+            let ready = conditions.find(|condition| condition["type"] == "Ready");
             assert!(
-                object["status"]["conditions"][0]["message"].to_string().contains(field),
+                ready.is_some_and(|ready| ready["message"].to_string().contains(field)),
                 "{object}"
             );
             assert_eq!(lab.aws_writes(), writes);
