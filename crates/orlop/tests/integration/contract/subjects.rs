@@ -13,10 +13,43 @@ use orlop_testkit::pxe::{DNSMASQ_OPTIONS, MACHINES, NODES, SCALER, mac, machine,
 use orlop_testkit::{Cluster, Result};
 use serde_json::{Value, json};
 
+use super::clauses;
 use super::subject::{ANOTHER, Refusal, Subject, Terms};
 use crate::common::{AUTOSCALER, World, our_crds, worker};
 use crate::envoy::lab::{CERTIFICATE, Lab as EnvoyLab};
 use crate::envoy::xds_lab::XdsLab;
+
+macro_rules! loops {
+    ($($test:ident: $subject:ty,)*) => {
+        const LOOPS: &[&str] = &[$(stringify!($test)),*];
+        $(
+            #[tokio::test]
+            async fn $test() -> Result<()> {
+                clauses::check_all(&<$subject>::set_up().await?).await
+            }
+        )*
+    };
+}
+
+loops! {
+    scaling_group_mirror: Mirror,
+    autoscaling_strategy: Strategy,
+    instance_class: InstanceClass,
+    envoy_deployment: Fleet,
+    discovery_service: DiscoveryService,
+    certificate: Certificate,
+    xds_revisions: Revisions,
+    aws_cluster: AwsCluster,
+    pxe: Pxe,
+}
+
+#[test]
+fn every_controller_is_in_the_list() {
+    for controller in orlop_testkit::generated::CONTROLLERS {
+        let name = controller.replace('-', "_");
+        assert!(LOOPS.iter().any(|test| test.starts_with(&name)), "add `{name}` to the list");
+    }
+}
 
 const SUBJECT: &str = "subject";
 
@@ -42,10 +75,10 @@ async fn world() -> Result<World<Azure>> {
     Ok(World { orlop: world.orlop.clone().flag("poll-interval", "500ms"), ..world })
 }
 
-pub(super) struct Mirror(World<Azure>);
+struct Mirror(World<Azure>);
 
 impl Mirror {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         world().await.map(Self)
     }
 }
@@ -77,10 +110,10 @@ impl Subject for Mirror {
     }
 }
 
-pub(super) struct Strategy(World<Azure>);
+struct Strategy(World<Azure>);
 
 impl Strategy {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         let this = Self(world().await?);
         // It is the one that would otherwise be made at start-up.
         this.add("autoscalingstrategy", AUTOSCALER).await?;
@@ -122,10 +155,10 @@ impl Subject for Strategy {
     }
 }
 
-pub(super) struct InstanceClass(crate::instance_class::behaviour::Lab);
+struct InstanceClass(crate::instance_class::behaviour::Lab);
 
 impl InstanceClass {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         let crds = our_crds("instance-class").await?;
         let lab = crate::instance_class::behaviour::Lab::start(crds, false).await?;
         lab.cluster.create(SECRETS, manifests::provider_secret("AWSInstanceClass")).await?;
@@ -190,10 +223,10 @@ fn envoy_terms<'a>(lab: &'a EnvoyLab, [kind, field, read, step]: [&'static str; 
     }
 }
 
-pub(super) struct Fleet(EnvoyLab);
+struct Fleet(EnvoyLab);
 
 impl Fleet {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         let lab = EnvoyLab::start().await?;
         lab.add_references().await?;
         lab.fleet(SUBJECT, json!({ "podDisruptionBudget": { "minAvailable": 1 } })).await?;
@@ -224,10 +257,10 @@ impl Subject for Fleet {
     }
 }
 
-pub(super) struct DiscoveryService(EnvoyLab);
+struct DiscoveryService(EnvoyLab);
 
 impl DiscoveryService {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         let lab = EnvoyLab::start().await?;
         lab.add("DiscoveryService", SUBJECT, json!({})).await?;
         Ok(Self(lab))
@@ -260,10 +293,10 @@ impl Subject for DiscoveryService {
     }
 }
 
-pub(super) struct Certificate(EnvoyLab);
+struct Certificate(EnvoyLab);
 
 impl Certificate {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         let this = Self(EnvoyLab::start().await?);
         this.add(SUBJECT).await?;
         Ok(this)
@@ -294,10 +327,10 @@ impl Subject for Certificate {
     }
 }
 
-pub(super) struct Revisions(XdsLab);
+struct Revisions(XdsLab);
 
 impl Revisions {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         let xds = XdsLab::start().await?;
         xds.add_config(SUBJECT, &mark(0)).await?;
         Ok(Self(xds))
@@ -339,10 +372,10 @@ impl Subject for Revisions {
     }
 }
 
-pub(super) struct AwsCluster(crate::aws_cluster::lab::Lab);
+struct AwsCluster(crate::aws_cluster::lab::Lab);
 
 impl AwsCluster {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         let mut lab = crate::aws_cluster::lab::Lab::start(our_crds("aws-cluster").await?).await?;
         // moto is slow, and a pass that nothing asked for shows nothing here.
         lab.orlop = lab.orlop.without("aws-cluster-resync-interval");
@@ -401,10 +434,10 @@ impl Subject for AwsCluster {
     }
 }
 
-pub(super) struct Pxe(crate::pxe::lab::Lab);
+struct Pxe(crate::pxe::lab::Lab);
 
 impl Pxe {
-    pub(super) async fn set_up() -> Result<Self> {
+    async fn set_up() -> Result<Self> {
         crate::pxe::lab::Lab::enabled("dhcp").await.map(Self)
     }
 }
