@@ -82,7 +82,8 @@ async fn it_serves_and_runs_only_once_it_leads() -> Result<()> {
     let steps = async {
         let started = async || Ok(toy.0.each_ref().map(|part| part.load(Ordering::SeqCst)));
         eventually_eq("it serves, and does not run", [true, false], started).await?;
-        cluster.delete(&format!("{LEASES}/orlop-toy")).await?;
+        let released = json!({ "spec": { "holderIdentity": "" } });
+        cluster.patch(&format!("{LEASES}/orlop-toy"), released).await?;
         eventually_eq("it runs too", [true, true], started).await?;
         stop.cancel();
         Ok(())
