@@ -1,6 +1,7 @@
 use std::fmt::Debug;
 use std::sync::Mutex;
 
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -57,14 +58,16 @@ impl Reader<'_> {
     /// The children of a kind that match a label selector.
     pub async fn children<K: Namespaced>(&self, labels: &str) -> Result<Vec<DynamicObject>, Error> {
         let all = self.follow::<K>("");
-        let listed = self.dynamic::<K>().list(&ListParams::default().labels(labels)).await;
-        Ok(listed.map_err(|error| Error::api(format_args!("list {all}"), error))?.items)
+        let (api, params) = (self.dynamic::<K>(), ListParams::default().labels(labels));
+        let failed = |error| Error::api(format_args!("list {all}"), error);
+        Ok(twice(|| api.list(&params).map_err(&failed)).await?.items)
     }
 
     /// All objects of a kind. One that is not installed has none.
     pub async fn all<K: Namespaced>(&self) -> Result<Vec<Decoded<K>>, Error> {
         self.follow::<K>("");
-        match list(&Api::namespaced(self.client().clone(), self.namespace)).await {
+        let api = Api::namespaced(self.client().clone(), self.namespace);
+        match twice(|| list(&api)).await {
             Err(error) if error.kind() == ErrorKind::MissingCrd => Ok(Vec::new()),
             listed => listed,
         }
@@ -75,7 +78,7 @@ impl Reader<'_> {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
     {
-        let mut all = list_all::<K>(self.client()).await?;
+        let mut all = twice(|| list_all::<K>(self.client())).await?;
         let written = self.writer.written(&K::kind(&()));
         all.retain(|object| !written.contains_key(&object.name_any()));
         all.extend(written.into_values().flatten());
@@ -101,8 +104,20 @@ impl Reader<'_> {
             return Ok(None);
         }
         let key = self.follow::<K>(name);
-        // A pass joins many reads, and unboxed they would overflow the stack.
-        let found = Box::pin(api.get_opt(name)).await;
-        found.map_err(|error| Error::api(format_args!("read {key}"), error))
+        let failed = |error| Error::api(format_args!("read {key}"), error);
+        twice(|| api.get_opt(name).map_err(&failed)).await
     }
+}
+
+/// A pass needs all of a dozen reads, so one that breaks off or is throttled gets a second try.
+async fn twice<T, F: Future<Output = Result<T, Error>>>(read: impl Fn() -> F) -> Result<T, Error> {
+    // A pass joins many reads, and unboxed they would overflow the stack.
+    let pause = match Box::pin(read()).await {
+        Err(error) if matches!(error.kind(), ErrorKind::Other | ErrorKind::Throttled) => {
+            error.retry().hold_off.unwrap_or_default()
+        }
+        found => return found,
+    };
+    tokio::time::sleep(pause).await;
+    Box::pin(read()).await
 }

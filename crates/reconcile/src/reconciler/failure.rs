@@ -22,10 +22,6 @@ impl Failure {
         Self { error, stage: Stage::Write(change.map(|change| change.object.clone())) }
     }
 
-    pub(super) fn may_pass_at_once(&self) -> bool {
-        self.error.kind() == ErrorKind::Other && self.error.retry().hold_off.is_none()
-    }
-
     pub(super) fn is_write(&self) -> bool {
         matches!(self.stage, Stage::Write(_) | Stage::SideWrite(_))
     }

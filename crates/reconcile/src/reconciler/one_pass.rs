@@ -54,7 +54,7 @@ impl<R: Reconciler> AnyReconciler for R {
     }
 
     async fn run(&self, pass: OnePass<'_>) -> Summary {
-        let (kind, mut turn, mut is_first_try) = (self.kind(), None, true);
+        let (kind, mut turn) = (self.kind(), None);
         let (subjects, mut failures, planned) = loop {
             let mut subjects = Subjects::of_kind(&kind);
             let (observed, failures) = pass.observe(self, &mut subjects).await;
@@ -62,10 +62,6 @@ impl<R: Reconciler> AnyReconciler for R {
             match &planned {
                 Some(((decision, _), _)) if decision.exclusive && turn.is_none() => {
                     turn = Some(pass.turn.lock().await);
-                }
-                // One broken connection among many reads is not worth a status and an Event.
-                None if is_first_try && failures.iter().all(Failure::may_pass_at_once) => {
-                    is_first_try = false;
                 }
                 _ => break (subjects, failures, planned),
             }
