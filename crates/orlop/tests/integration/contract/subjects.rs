@@ -39,7 +39,7 @@ loops! {
     discovery_service: DiscoveryService,
     certificate: Certificate,
     xds_revisions: Revisions,
-    aws_cluster: AwsCluster,
+    aws_cluster_network: AwsCluster,
     pxe: Pxe,
 }
 
