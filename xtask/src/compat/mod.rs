@@ -13,7 +13,7 @@ use libraries::Library;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
-    /// Record the working tree as a release, in compat/<NAME>
+    /// Record the working tree as a release, in a folder of this name under compat
     #[arg(long, value_name = "NAME")]
     record: Option<String>,
     /// Record another checkout, such as that of an earlier release
