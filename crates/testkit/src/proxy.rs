@@ -8,6 +8,7 @@ mod request;
 mod rule;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use std::{fs, io};
 use anyhow::Result;
 use axum::Router;
 use axum::body::{Body, Bytes};
+use axum::extract::ConnectInfo;
 use axum::http::request::Parts;
 use axum::http::{Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -43,6 +45,8 @@ struct State {
     /// Tells the open watches to break.
     breaks: watch::Sender<()>,
     breaks_by_reset: bool,
+    /// By the address of its client, whether a connection has gone silent.
+    silent: BTreeMap<SocketAddr, bool>,
 }
 
 /// Forwards as one user.
@@ -74,16 +78,19 @@ impl Cluster {
         fs::write(&kubeconfig, config.to_string())?;
 
         let shared = state.clone();
-        let handle = move |parts: Parts, body: Bytes| async move {
-            relay(&client, shared, parts, body).await.unwrap_or_else(|_| broken_connection())
+        let handle = move |ConnectInfo(peer), parts: Parts, body: Bytes| async move {
+            relay(&client, shared, peer, parts, body).await.unwrap_or_else(|_| broken_connection())
         };
         let routes = Router::new().nest(&prefix, Router::new().fallback(handle));
+        let routes = routes.into_make_service_with_connect_info::<SocketAddr>();
         let shared = state.clone();
         let listener = axum::serve::ListenerExt::tap_io(
             tokio::net::TcpListener::bind(port.address()).await?,
             move |stream| {
                 let _ = stream.set_nodelay(true);
-                if lock(&shared).breaks_by_reset {
+                let mut state = lock(&shared);
+                state.silent.extend(stream.peer_addr().map(|peer| (peer, false)));
+                if state.breaks_by_reset {
                     let _ = stream.set_zero_linger();
                 }
             },
@@ -151,6 +158,12 @@ impl Proxy {
         lock(&self.state).breaks_by_reset = true;
     }
 
+    /// Leaves every connection open, idle ones too, and never answers on it again, as when the API
+    /// server's host loses power. New connections work.
+    pub fn silence_connections(&self) {
+        lock(&self.state).silent.values_mut().for_each(|silent| *silent = true);
+    }
+
     fn add(&self, rule: Rule) -> Rule {
         lock(&self.state).rules.push(rule.gate());
         rule
@@ -189,9 +202,11 @@ impl State {
 async fn relay(
     client: &Client,
     state: Arc<Mutex<State>>,
+    peer: SocketAddr,
     mut parts: Parts,
     body: Bytes,
 ) -> Result<Response> {
+    hang_if_silent(&state, peer).await;
     let watch = parts.uri.query().is_some_and(|query| query.contains("watch=true"));
     let (seen, is_last, is_too_late, breaks) = {
         let mut state = lock(&state);
@@ -236,9 +251,11 @@ async fn relay(
     let chunks =
         futures::stream::unfold(start, move |(mut body, mut breaks, state, seen)| async move {
             let chunk = tokio::select! {
-                chunk = body.next() => chunk?.map_err(io::Error::other),
-                Ok(()) = breaks.changed(), if watch => Err(cut()),
+                chunk = body.next() => chunk.map(|chunk| chunk.map_err(io::Error::other)),
+                Ok(()) = breaks.changed(), if watch => Some(Err(cut())),
             };
+            hang_if_silent(&state, peer).await;
+            let chunk = chunk?;
             wait_at_gate(&state, Effect::HoldEvents, &seen).await;
             if fault == Some(Fault::DelayWatch) {
                 tokio::time::sleep(Duration::from_millis(200)).await;
@@ -253,6 +270,12 @@ async fn wait_at_gate(state: &Mutex<State>, effect: Effect, seen: &Seen) {
     let gate = lock(state).gate(effect, seen);
     if let Some(gate) = gate {
         gate.wait().await;
+    }
+}
+
+async fn hang_if_silent(state: &Mutex<State>, peer: SocketAddr) {
+    if lock(state).silent.get(&peer) == Some(&true) {
+        std::future::pending().await
     }
 }
 

@@ -17,3 +17,4 @@ mod scaling_group;
 mod standby;
 mod status;
 mod validate;
+mod watches;

@@ -3,6 +3,7 @@
 pub(crate) mod decoded;
 pub(crate) mod dependencies;
 pub(crate) mod discovery;
+mod feed;
 pub(crate) mod identity;
 pub(crate) mod reader;
 pub(crate) mod tasks;

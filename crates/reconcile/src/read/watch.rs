@@ -1,32 +1,25 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::pin::pin;
 use std::time::Duration;
 
-use futures::StreamExt;
-use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::object::resource_name;
-use crate::read::decoded::PAGE_SIZE;
+use super::feed::{Event, Feed, RETRY};
 use crate::{Backoff, Context, Error, ErrorKind, Namespaced, Unready};
 
-const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 /// Someone is probably installing it right now, and asking costs the API server nothing.
 const CRD_RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(5));
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
-/// How often in a row a broken watch resumes before its cache is given up as too old.
-const RESUMES: u32 = 3;
 
 /// How far a [`Cache`] can be trusted.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Phase {
-    /// A list is under way or has failed. The cache is empty or old.
+    /// A list is under way, or the watch has failed or gone silent. The cache is empty or old.
     Listing,
     /// The cache holds a whole list, and follows changes.
     Synced,
@@ -84,10 +77,10 @@ impl<T> Cache<T> {
 ///
 /// An event that leaves the summary as it was is dropped, and a relist is told as its differences,
 /// deletions included. For a custom kind, watch [`Decoded`](crate::Decoded) objects.
+///
+/// A connection that dies in silence is noticed within a minute, whatever the client's settings.
 pub struct Watch<K, T> {
-    api: Api<K>,
-    resource: String,
-    config: watcher::Config,
+    feed: Feed<K>,
     summarize: fn(K) -> T,
     state: watch::Sender<State<T>>,
     stop: CancellationToken,
@@ -103,9 +96,7 @@ where
     /// A watch of `api`. The replica is unready until it has synced or found its CRD missing.
     pub fn new(context: &Context, api: Api<K>, summarize: fn(K) -> T) -> Self {
         Self {
-            resource: resource_name(&api),
-            api,
-            config: watcher::Config::default().page_size(PAGE_SIZE),
+            feed: Feed::new(api),
             summarize,
             state: watch::Sender::new(State { phase: Phase::Listing, summaries: BTreeMap::new() }),
             stop: context.stop.clone(),
@@ -125,14 +116,14 @@ where
     /// Watches only the object called `name`, which must be a valid name.
     #[must_use]
     pub fn named(mut self, name: &str) -> Self {
-        self.config = self.config.fields(&format!("metadata.name={name}"));
+        self.feed.fields = Some(format!("metadata.name={name}"));
         self
     }
 
     /// Watches only the objects that match a label selector.
     #[must_use]
     pub fn labelled(mut self, selector: &str) -> Self {
-        self.config = self.config.labels(selector);
+        self.feed.labels = Some(selector.into());
         self
     }
 
@@ -177,11 +168,14 @@ where
                 let before = self.state.borrow().phase;
                 self.state.send_modify(|state| state.phase = phase);
                 if !missing {
-                    tracing::warn!(resource = self.resource, "{error}");
+                    tracing::warn!(resource = self.feed.resource, "{error}");
                 } else if before != phase {
-                    tracing::warn!(resource = self.resource, "{error}; waiting for it");
+                    tracing::warn!(resource = self.feed.resource, "{error}; waiting for it");
                     self.unready = None;
                     tell(Update::MissingCrd);
+                }
+                if error.kind() == ErrorKind::Deadline {
+                    self.feed.shed_dead_connections().await;
                 }
                 tokio::time::sleep(if missing { CRD_RETRY } else { RETRY }.delay(failures)).await;
             }
@@ -191,47 +185,28 @@ where
 
     /// Lists and then watches, until something fails that only a new list can mend.
     async fn follow(&mut self, tell: &impl Fn(Update<'_, T>)) -> Error {
-        let mut events = pin!(watcher::watcher(self.api.clone(), self.config.clone()));
-        let (mut listed, mut resumes) = (BTreeMap::new(), 0);
         loop {
-            let since = Instant::now();
-            let next = events.next().await;
-            if matches!(next, Some(Ok(_))) || since.elapsed() > HEALTHY_AFTER {
-                resumes = 0;
-            }
-            let event = match next {
-                Some(Ok(event)) => event,
-                // History has been compacted. That is routine, and the watcher lists again.
-                Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
-                // The watcher goes on from the last version that it saw.
-                Some(Err(error)) if can_resume(&error) && resumes < RESUMES => {
-                    resumes += 1;
-                    tracing::warn!(resource = self.resource, "{}", self.describe(error));
-                    tokio::time::sleep(RETRY.delay(resumes)).await;
-                    continue;
-                }
-                Some(Err(error)) => return self.describe(error),
-                None => return Error::new(ErrorKind::Other, "the watch ended"),
-            };
-            match event {
-                Event::Init => {
-                    listed.clear();
-                    self.state.send_modify(|state| {
-                        if state.phase == Phase::Synced {
-                            state.phase = Phase::Listing;
-                        }
-                    });
-                }
-                Event::InitApply(_) if !self.remembers => {}
-                Event::InitApply(object) => {
+            let mut listed = BTreeMap::new();
+            let listing = self.feed.list(|object| {
+                if self.remembers {
                     listed.insert(key_of(&object), (self.summarize)(object));
                 }
-                Event::InitDone => self.replace(std::mem::take(&mut listed), tell),
-                Event::Apply(object) => {
+            });
+            let version = match listing.await {
+                Ok(version) => version,
+                Err(error) => return error,
+            };
+            self.replace(listed, tell);
+            let watching = self.feed.watch(version, |event| match event {
+                Event::Stored(object) => {
                     self.put(key_of(&object), Some((self.summarize)(object)), tell);
                 }
-                Event::Delete(object) => self.put(key_of(&object), None, tell),
+                Event::Deleted(object) => self.put(key_of(&object), None, tell),
+            });
+            if let Err(error) = watching.await {
+                return error;
             }
+            self.state.send_modify(|state| state.phase = Phase::Listing);
         }
     }
 
@@ -264,30 +239,6 @@ where
         if old != new {
             tell(Update::Changed { key: &key, old, new });
         }
-    }
-
-    fn describe(&self, error: watcher::Error) -> Error {
-        let action = format!("watch {}", self.resource);
-        match error {
-            watcher::Error::InitialListFailed(error) => Error::listing(&self.resource, error),
-            watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
-                Error::api(action, error)
-            }
-            watcher::Error::WatchError(status) => Error::api(action, kube::Error::Api(status)),
-            other => Error::new(ErrorKind::Other, format!("cannot {action}: {other}")),
-        }
-    }
-}
-
-fn can_resume(error: &watcher::Error) -> bool {
-    use watcher::Error::{WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        // The kind is gone, or the server does not have our version.
-        WatchError(status)
-        | WatchFailed(kube::Error::Api(status))
-        | WatchStartFailed(kube::Error::Api(status)) => ![404, 410, 504].contains(&status.code),
-        WatchFailed(_) | WatchStartFailed(_) => true,
-        _ => false,
     }
 }
 
