@@ -11,6 +11,8 @@ pub struct ObjectStep {
     pub(super) change: Change,
     /// As it was read, or is to be created.
     pub(super) object: Value,
+    /// What a create sends, if that is more than `object`.
+    pub(super) whole: Option<String>,
     /// Only an update has any.
     pub(super) patches: Vec<Value>,
     pub(crate) is_apart: bool,
@@ -20,6 +22,11 @@ impl ObjectStep {
     /// Creates `object`, without a status.
     pub fn create(object: &impl StoredObject) -> Self {
         Self::new(Action::Create, object, "it is missing")
+    }
+
+    /// Creates an object that is too large to decode. `whole` is its JSON, and the pass knows only `brief`.
+    pub fn create_from_text(brief: &impl StoredObject, whole: String) -> Self {
+        Self { whole: Some(whole), ..Self::create(brief) }
     }
 
     /// Makes the edits that turn `stored` into `wanted`, if there are any. Other fields survive.
@@ -80,6 +87,7 @@ impl ObjectStep {
             resource: object.api_resource(),
             change: Change::new(action, object.object_id(), reason, Vec::new()),
             object: json!(object),
+            whole: None,
             patches: Vec::new(),
             is_apart: false,
         }

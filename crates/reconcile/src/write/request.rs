@@ -42,6 +42,17 @@ pub(super) async fn create(
     reply.map_err(|error| Error::api(format_args!("create {object}"), error))
 }
 
+/// The same from JSON text. It returns only the new object's identity.
+pub(super) async fn create_from_text(
+    client: &Client,
+    collection: &Request,
+    object: &ObjectId,
+    text: &str,
+) -> Result<ObjectMeta, Error> {
+    let reply = send_for_metadata(client, collection.create(&create_params(), text.into())).await;
+    reply.map_err(|error| Error::api(format_args!("create {object}"), error))
+}
+
 /// Sends a merge patch, on condition that the object is at `version`. A patch of `status` goes to
 /// that subresource.
 pub(super) async fn merge_if_unchanged(

@@ -53,8 +53,8 @@ impl<'a> Writer<'a> {
         self.planned.map(|changes| std::mem::take(&mut *lock(&changes))).unwrap_or_default()
     }
 
-    /// By name, the objects of a kind that it has written.
-    pub(crate) fn written<K: DeserializeOwned>(&self, kind: &str) -> BTreeMap<String, Option<K>> {
+    /// By name, the objects of a kind that it has written, with `None` for one that it deleted.
+    pub fn written<K: DeserializeOwned>(&self, kind: &str) -> BTreeMap<String, Option<K>> {
         let written = lock(&self.written);
         let of_kind = written.iter().filter(|(key, _)| key.kind == kind);
         let decode = |object: &Value| K::deserialize(object).ok();
@@ -79,10 +79,17 @@ impl<'a> Writer<'a> {
             |object: &Value| object["metadata"]["resourceVersion"].as_str().map(String::from);
         match step.change.action {
             Action::Create if live => {
-                self.remember(
-                    step,
-                    Some(request::create(client, &collection, id, &step.object).await?),
-                );
+                let created = match &step.whole {
+                    None => request::create(client, &collection, id, &step.object).await?,
+                    Some(text) => {
+                        let reply =
+                            request::create_from_text(client, &collection, id, text).await?;
+                        let mut brief = step.object.clone();
+                        json_patch::merge(&mut brief["metadata"], &json!(reply));
+                        brief
+                    }
+                };
+                self.remember(step, Some(created));
             }
             Action::Create => self.remember(step, Some(step.object.clone())),
             Action::Update => {
