@@ -113,12 +113,15 @@ impl<'a> Loop<'a> {
     pub async fn reconcile(&self, key: ObjectKey, limits: Pass) -> Result<Next, Error> {
         let Some(member) = self.member(&key) else { return Ok(Next::Idle) };
         let writer = Writer::new(&self.context.client, self.controller, false);
-        let Summary { warnings, failures, next, .. } =
+        let Summary { warnings, news, failures, next, .. } =
             self.pass(member, &key, &limits, &writer).await;
 
         // A pass that failed may not know all warnings, and those that stand must not be repeated.
         let (standing, passing) = (key.to_string(), format!("{key}, while it fails"));
         if failures.is_empty() {
+            for item in &news {
+                self.events.tell(item).await;
+            }
             self.events.report(&standing, &warnings).await;
             self.events.report(&passing, &[]).await;
         } else {

@@ -3,7 +3,7 @@ use jiff::Timestamp;
 
 use crate::{
     Context, Decision, Error, ObjectKey, Outcome, Reader, Report, Step, StoredObject, SubjectKind,
-    Subjects,
+    Subjects, Writer,
 };
 
 /// What a [`Loop`](crate::Loop) needs to reconcile one kind of object.
@@ -55,6 +55,9 @@ pub trait Reconciler: Send + Sync {
         outcome: &Outcome<'_, Self::Step>,
         now: Timestamp,
     ) -> Report<Self::Object>;
+
+    /// For one that observes from watches, which may not show this pass's writes before the next.
+    fn remember_writes(&self, _observed: &Self::Observed, _writer: &Writer<'_>) {}
 
     /// Ends a pass that got to its report, for one who keeps something until it is stored.
     fn after_pass(&self, _observed: &Self::Observed, _all_written: bool) {}

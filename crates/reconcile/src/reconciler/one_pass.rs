@@ -28,6 +28,7 @@ pub(super) struct OnePass<'a> {
 /// What is left to tell once a pass has made its writes.
 pub(super) struct Summary {
     pub(super) warnings: Vec<Warning>,
+    pub(super) news: Vec<Warning>,
     pub(super) hints: Vec<Warning>,
     pub(super) failures: Vec<Failure>,
     pub(super) next: Next,
@@ -99,9 +100,10 @@ impl<R: Reconciler> AnyReconciler for R {
         warnings.extend(failures.iter().filter_map(Failure::side_warning));
         failures.extend(refused);
         if let Some(observed) = &observed {
+            self.remember_writes(observed, writer);
             self.after_pass(observed, !failures.iter().any(Failure::is_write));
         }
-        Summary { warnings, hints: report.hints, failures, next: report.next }
+        Summary { warnings, news: report.news, hints: report.hints, failures, next: report.next }
     }
 }
 

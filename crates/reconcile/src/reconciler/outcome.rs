@@ -73,6 +73,8 @@ pub struct Report<K> {
     pub subjects: Vec<(K, Option<Verdict>)>,
     /// Each is an Event once, for as long as it stands.
     pub warnings: Vec<Warning>,
+    /// What has gone well. Each is a Normal Event, unless the pass fails.
+    pub news: Vec<Warning>,
     /// Warnings that only `orlop plan` shows.
     pub hints: Vec<Warning>,
     /// When to look again if no watch says so. No backoff is longer.
@@ -88,7 +90,7 @@ impl<K> Report<K> {
 
 impl<K> Default for Report<K> {
     fn default() -> Self {
-        let (in_order, writes, subjects, warnings, hints) = Default::default();
-        Self { in_order, writes, subjects, warnings, hints, next: Next::Idle }
+        let (in_order, writes, subjects, warnings, news, hints) = Default::default();
+        Self { in_order, writes, subjects, warnings, news, hints, next: Next::Idle }
     }
 }

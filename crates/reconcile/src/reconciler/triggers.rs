@@ -46,7 +46,8 @@ impl Loop<'_> {
         Box::pin(Watch::run_all(watches.collect(), |update| self.trigger_readers::<K, ()>(&update)))
     }
 
-    fn trigger_readers<K: Namespaced, T>(&self, update: &Update<'_, T>) {
+    /// Starts the passes that read what `update` tells of, for a watch of your own.
+    pub fn trigger_readers<K: Namespaced, T>(&self, update: &Update<'_, T>) {
         let readers = match update {
             Update::Changed { key, .. } => {
                 let one = ObjectKey::of::<K>(key);
