@@ -85,6 +85,11 @@ impl Cluster {
         Ok(folder)
     }
 
+    /// The API server's process ID.
+    pub fn api_server_id(&self) -> Result<u32> {
+        Ok(self.plane.api_server.as_ref().context("the API server is stopped")?.id())
+    }
+
     /// Kills the API server. etcd stays.
     pub fn stop_api_server(&mut self) {
         self.plane.api_server = None;

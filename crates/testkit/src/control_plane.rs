@@ -114,6 +114,8 @@ impl ControlPlane {
             "--cert-dir=certs",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
+            // OpenShift has it on.
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             "--service-cluster-ip-range=10.96.0.0/16",
             // The serving key that it generates at start-up will do for signing too.
             "--service-account-issuer=https://kubernetes.default.svc",
