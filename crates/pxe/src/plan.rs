@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use orlop_api::pxe::{InventoryEntry, PXE};
 use orlop_reconcile::{
-    ChildStep, Progress, Truth, Verdict, find_condition, is_controlled_by, is_paused,
-    is_rolled_out, is_taken_over,
+    ChildStep, Progress, Truth, Verdict, find_condition, is_paused, is_rolled_out, is_taken_over,
 };
 
 use crate::children::DNSMASQ;
@@ -66,7 +65,7 @@ pub(crate) fn why_nobody_is_served(pxe: Option<&PXE>, options: &BootOptions) -> 
 pub(crate) fn plan(seen: &ObservedServices<'_>) -> ServicesPlan {
     let ObservedServices { settings, namespace, pxe, options, served, children, .. } = *seen;
     let owned = |entry: &InventoryEntry| {
-        children.get(entry)?.as_ref().filter(|live| is_controlled_by(&live.metadata, &pxe.metadata))
+        children.get(entry)?.as_ref().filter(|live| is_ours(pxe, entry, live))
     };
     let places = children::places(namespace);
     let deployments = || places.iter().filter(|entry| entry.kind == "Deployment");
@@ -180,6 +179,10 @@ pub(crate) fn plan(seen: &ObservedServices<'_>) -> ServicesPlan {
     plan
 }
 
+fn is_ours(pxe: &PXE, entry: &InventoryEntry, live: &DynamicObject) -> bool {
+    children::child(pxe, entry).is_some_and(|child| child.owns(&live.metadata))
+}
+
 fn is_out_of_reach(children: &Children) -> impl Fn(&&InventoryEntry) -> bool {
     |entry| children::kind_of(entry).is_some() && !children.contains_key(entry)
 }
@@ -192,13 +195,13 @@ fn why_child_is_blocked(
     wanted: bool,
 ) -> Option<Verdict> {
     let name = format!("The {} {}/{}", entry.kind, entry.namespace, entry.name);
-    if is_controlled_by(&live.metadata, &pxe.metadata) {
+    if is_ours(pxe, entry, live) {
         let message = format!(
             "{name} is paused, and may go on serving. Remove its annotation orlop.dev/paused."
         );
         return is_paused(&live.metadata).then(|| Verdict::stalled("ChildPaused", message));
     }
-    // One that has lost its owner may still be serving.
+    // One that has lost its owner and its labels may still be serving.
     (wanted || is_taken_over(&live.metadata))
         .then(|| Verdict::stalled("NameConflict", format!("{name} is not this PXE's. Delete it.")))
 }

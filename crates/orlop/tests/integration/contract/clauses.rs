@@ -18,8 +18,9 @@ const FOREIGN: &str = "example.com/hold";
 /// A clause returns its controller, which must go on to finish the work and make the object ready.
 type Clause = for<'a> fn(&'a mut Rig<'_>) -> LocalBoxFuture<'a, Result<Running>>;
 
-const CLAUSES: [(&str, Clause); 6] = [
+const CLAUSES: [(&str, Clause); 7] = [
     ("quiet at rest", |rig| Box::pin(quiet_at_rest(rig))),
+    ("restored", |rig| Box::pin(restored(rig))),
     ("planned is applied", |rig| Box::pin(planned_is_applied(rig))),
     ("paused", |rig| Box::pin(paused(rig))),
     ("a failed read", |rig| Box::pin(failed_read(rig))),
@@ -83,6 +84,38 @@ async fn quiet_at_rest(rig: &Rig<'_>) -> Result<Running> {
     let writes = rig.writes_since(&before)?.without(rig.subject.independent_kind());
     writes.expect_none().context("in further passes")?;
     Ok(running)
+}
+
+/// After a restore from backup it adopts its children, and makes, deletes and changes none.
+async fn restored(rig: &Rig<'_>) -> Result<Running> {
+    let (cluster, object) = (rig.terms.cluster, rig.object().await?);
+    let owner = |child: &Value| child["metadata"]["ownerReferences"][0]["uid"].clone();
+    let mut children = cluster.back_up().await?;
+    children.retain(|child| owner(child) == object["metadata"]["uid"]);
+    for lost in children.iter().chain([&object]) {
+        cluster.lose(lost).await?;
+    }
+    let uid = cluster.recreate(&object).await?.unwrap_or_default()["metadata"]["uid"].take();
+    // Tools differ in what they keep.
+    let losses =
+        [&["ownerReferences", "managedFields"][..], &[], &["managedFields"], &["ownerReferences"]];
+    for (child, losses) in children.iter_mut().zip(losses.into_iter().cycle()) {
+        losses.iter().for_each(|field| child["metadata"][field] = Value::Null);
+        cluster.recreate(child).await?;
+    }
+
+    let before = rig.writes()?;
+    let running = rig.start().await?;
+    rig.converge(&running).await?;
+    for old in &children {
+        let path = format!("{}/{}", cluster.collection_of(old).await?, name_of(old));
+        let adopted = async || Ok(owner(&cluster.get(&path).await?));
+        eventually_eq(&format!("{path} is adopted"), uid.clone(), adopted).await?;
+        let new = cluster.get(&path).await?;
+        ensure!(["spec", "data"].iter().all(|part| new[part] == old[part]), "{path} has changed");
+    }
+    let writes = rig.writes_since(&before)?;
+    writes.expect_no("create").and(writes.expect_no("delete")).map(|()| running)
 }
 
 /// The plan, the log and the audit log tell the same story.

@@ -108,8 +108,8 @@ async fn drift_is_repaired_trouble_is_named_and_a_machine_is_withdrawn_regardles
     };
     eventually_eq("it is withdrawn", 2, hosts).await?;
 
-    let theirs =
-        cluster.patch(&scripts, json!({ "metadata": { "ownerReferences": null } })).await?;
+    let disowned = json!({ "metadata": { "ownerReferences": null, "labels": null } });
+    let theirs = cluster.patch(&scripts, disowned).await?;
     cluster.create(NODES, node("b")).await?;
     cluster.expect_condition(SCALER, "Ready", "False/NameConflict").await?;
     eventually_eq("it is withdrawn", 1, hosts).await?;
@@ -157,4 +157,34 @@ async fn a_namespace_that_is_out_of_reach_holds_up_neither_the_new_one_nor_a_del
     lab.expect_served(&[1], &[1]).await?;
     lab.expect("False/LeftBehind", "False").await?;
     lab.cluster.delete_and_wait(SCALER).await
+}
+
+#[tokio::test]
+async fn restored_services_stop_for_a_machine_that_was_installed_since_the_backup() -> Result<()> {
+    let lab = Lab::enabled("proxy").await?;
+    let cluster = &lab.cluster;
+    cluster.create(MACHINES, machine("m", 1)).await?;
+    let running = lab.orlop.run().await?;
+    lab.expect("True/Serving", "True").await?;
+    running.stop().await?;
+    let mut backup = cluster.back_up().await?;
+    backup.retain(|object| {
+        object["apiVersion"] == "pxe.orlop.dev/v1alpha1"
+            || object["metadata"]["ownerReferences"][0]["kind"] == "PXE"
+    });
+    assert_eq!(backup.len(), 6);
+    cluster.create(NODES, node("m")).await?;
+    for object in &mut backup {
+        object["metadata"]["ownerReferences"].take();
+        cluster.lose(object).await?;
+        cluster.recreate(object).await?;
+    }
+
+    let _running = lab.orlop.run().await?;
+    lab.expect_served(&[], &[]).await?;
+    lab.expect("True/Idle", "False").await?;
+    assert_eq!(lab.replicas().await?, [0, 0]);
+    cluster.delete_and_wait(SCALER).await?;
+    assert_eq!(cluster.names(&collection("Deployment")).await?, [""; 0]);
+    Ok(())
 }

@@ -1,9 +1,9 @@
-//! Reads `metadata.managedFields`.
+//! Reads and rearranges `metadata.managedFields`.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 fn is(entry: &ManagedFieldsEntry, operation: &str) -> bool {
     entry.operation.as_deref() == Some(operation) && entry.subresource.is_none()
@@ -58,17 +58,17 @@ fn names(member: &str, item: &Value) -> bool {
 /// The managed fields with those of an earlier controller made ours, if there is one.
 ///
 /// Until then, a field that we merely leave out would stay. That controller is known by having
-/// written the owner reference, whatever it called itself.
+/// written `sign`, a path below `metadata`, whatever it called itself.
 pub(super) fn inherit(
     live: &DynamicObject,
     manager: &str,
-    owner_uid: &str,
+    sign: Option<[String; 2]>,
 ) -> Option<Vec<ManagedFieldsEntry>> {
-    let reference = format!(r#"k:{{"uid":"{owner_uid}"}}"#);
-    let wrote_reference =
-        |entry| fields(entry)["f:metadata"]["f:ownerReferences"][&reference].is_object();
+    let wrote_sign = |entry| {
+        sign.as_ref().is_some_and(|[map, key]| fields(entry)["f:metadata"][map][key].is_object())
+    };
     let (ours, others): (Vec<_>, Vec<_>) = (live.managed_fields().iter()).partition(|entry| {
-        entry.subresource.is_none() && (is_of(entry, manager) || wrote_reference(entry))
+        entry.subresource.is_none() && (is_of(entry, manager) || wrote_sign(entry))
     });
     let earlier = ours.iter().find(|entry| is(entry, "Update"))?;
     let mut all = Value::Null;
@@ -89,6 +89,60 @@ fn unite(all: &mut Value, more: &Value) {
     }
 }
 
+/// Rearranges `entries` so that one apply of `manifest` does all, and no pod rolls twice.
+///
+/// An apply removes only what is ours alone. So we take the fields that must give way to ours, and
+/// those that we share with whoever wrote the same value first, such as a tool that restored it.
+pub(super) fn claim(
+    entries: &mut Vec<ManagedFieldsEntry>,
+    manager: &str,
+    manifest: &Value,
+    live: &DynamicObject,
+) {
+    let is_ours = |entry: &ManagedFieldsEntry| is(entry, "Apply") && is_of(entry, manager);
+    let owned =
+        entries.iter().find(|entry| is_ours(entry)).map(fields).cloned().unwrap_or_default();
+    let rivals = rivals(&manifest["spec"], &live.data["spec"]).map(|set| json!({ "f:spec": set }));
+    if rivals.is_some() && owned.is_null() {
+        entries.push(ManagedFieldsEntry {
+            manager: Some(manager.into()),
+            operation: Some("Apply".into()),
+            api_version: manifest["apiVersion"].as_str().map(Into::into),
+            fields_type: Some("FieldsV1".into()),
+            fields_v1: Some(FieldsV1(Value::Null)),
+            ..ManagedFieldsEntry::default()
+        });
+    }
+    for entry in entries {
+        let (ours, shares) = (is_ours(entry), is(entry, "Update"));
+        let Some(FieldsV1(set)) = &mut entry.fields_v1 else { continue };
+        match &rivals {
+            Some(rivals) if ours => unite(set, rivals),
+            Some(rivals) => _ = subtract(set, rivals, true),
+            None => {}
+        }
+        if shares {
+            subtract(set, &owned, false);
+        }
+    }
+}
+
+/// Takes `less` out of `set`, and with `deep` all that is below it. Returns whether it took any.
+fn subtract(set: &mut Value, less: &Value, deep: bool) -> bool {
+    let is_leaf = |set: &Value| set.as_object().is_some_and(Map::is_empty);
+    let is_spent = |set: &Value| set.as_object().is_some_and(|left| left.keys().all(|k| k == "."));
+    let Some(members) = set.as_object_mut() else { return false };
+    let mut took = false;
+    members.retain(|key, member| {
+        let Some(less) = less.get(key) else { return true };
+        let whole = is_leaf(less) && (deep || is_spent(member));
+        let part = subtract(member, less, deep);
+        took |= whole || part;
+        !(whole || (part && is_spent(member)))
+    });
+    took
+}
+
 /// Fields of which an object may have only one. An apply would add ours beside someone else's.
 const ALTERNATIVES: [&[&str]; 4] = [
     &["exec", "grpc", "httpGet", "sleep", "tcpSocket"],
@@ -97,33 +151,25 @@ const ALTERNATIVES: [&[&str]; 4] = [
     &["value", "valueFrom"],
 ];
 
-/// The JSON patch operations that put our choice in the place of any other, below `path`.
-pub(super) fn displacements(path: &str, wanted: &Value, live: &Value) -> Vec<Value> {
-    let mut operations = Vec::new();
-    for (key, value) in
-        wanted.as_object().into_iter().flatten().filter(|(key, _)| !key.contains('/'))
-    {
+/// The set of the fields of `live` that are alternatives to those in `wanted`, if it has any.
+fn rivals(wanted: &Value, live: &Value) -> Option<Value> {
+    let mut set = Map::new();
+    for (key, value) in wanted.as_object().into_iter().flatten() {
         let group = ALTERNATIVES.iter().find(|group| group.contains(&key.as_str())).copied();
-        let mut rivals = group.unwrap_or_default().iter().filter(|rival| wanted[**rival].is_null());
+        let is_rival = |other: &&&str| wanted[**other].is_null() && !live[**other].is_null();
+        let others = group.unwrap_or_default().iter().filter(is_rival);
+        set.extend(others.map(|rival| (format!("f:{rival}"), json!({}))));
         // Labels can have any key, and are no alternatives.
-        match rivals
-            .find(|rival| !live[**rival].is_null())
-            .filter(|_| !path.to_lowercase().ends_with("labels"))
-        {
-            Some(rival) => operations.extend([
-                json!({ "op": "remove", "path": format!("{path}/{rival}") }),
-                json!({ "op": "add", "path": format!("{path}/{key}"), "value": value }),
-            ]),
-            None => operations.extend(displacements(&format!("{path}/{key}"), value, &live[key])),
+        if !key.to_lowercase().ends_with("labels") {
+            set.extend(rivals(value, &live[key]).map(|below| (format!("f:{key}"), below)));
         }
     }
     for item in wanted.as_array().into_iter().flatten().filter(|item| item["name"].is_string()) {
-        let mut others = live.as_array().into_iter().flatten().enumerate();
-        if let Some((index, other)) = others.find(|(_, other)| other["name"] == item["name"]) {
-            operations.extend(displacements(&format!("{path}/{index}"), item, other));
-        }
+        let other = live.as_array().into_iter().flatten().find(|o| o["name"] == item["name"]);
+        let member = format!("k:{}", json!({ "name": item["name"] }));
+        set.extend(other.and_then(|other| rivals(item, other)).map(|below| (member, below)));
     }
-    operations
+    (!set.is_empty()).then_some(Value::Object(set))
 }
 
 /// The fields of `wanted` that `live` has otherwise, for people to read. Values may be secret.

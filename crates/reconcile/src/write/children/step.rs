@@ -19,8 +19,8 @@ pub(super) enum Write {
     Create(Value),
     Update {
         manifest: Value,
-        /// JSON patch operations without which the apply would fail, or leave too much.
-        preparations: Vec<Value>,
+        /// A merge patch of `metadata` without which the apply would fail, or leave too much.
+        preparation: Option<Value>,
     },
     Merge(Value),
     Delete {
@@ -50,16 +50,13 @@ impl ChildStep {
         let written = match &self.write {
             Write::Create(manifest) => send(&params, Patch::Apply(manifest)).await,
             Write::Merge(patch) => send(&PatchParams::apply(MANAGER), Patch::Merge(patch)).await,
-            Write::Update { manifest, preparations } => {
-                let (mut manifest, mut preparations) = (manifest.clone(), preparations.clone());
-                if !preparations.is_empty() {
+            Write::Update { manifest, preparation } => {
+                let mut manifest = manifest.clone();
+                if let Some(preparation) = preparation {
                     let version = &mut manifest["metadata"]["resourceVersion"];
-                    preparations.push(
-                        json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": version }),
-                    );
-                    let patch =
-                        serde_json::from_value(preparations.into()).map_err(Error::other)?;
-                    let prepared = send(&params, Patch::Json(patch)).await.map_err(failed)?;
+                    let mut patch = json!({ "metadata": preparation });
+                    patch["metadata"]["resourceVersion"] = version.take();
+                    let prepared = send(&params, Patch::Merge(&patch)).await.map_err(failed)?;
                     *version = json!(prepared.resource_version);
                 }
                 send(&params.force(), Patch::Apply(&manifest)).await
