@@ -39,7 +39,12 @@ impl Step for SecretStep {
             object.namespace.as_deref().unwrap_or_default(),
         );
         let written = if let Some(version) = &self.metadata.resource_version {
-            let patch = json!({ "metadata": { "resourceVersion": version }, "data": data });
+            let metadata = json!({
+                "resourceVersion": version,
+                "annotations": self.metadata.annotations,
+                "ownerReferences": self.metadata.owner_references,
+            });
+            let patch = json!({ "metadata": metadata, "data": data });
             api.patch(&object.name, &PatchParams::apply(MANAGER), &Patch::Merge(patch)).await
         } else {
             let secret = Secret {

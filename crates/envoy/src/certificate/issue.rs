@@ -13,7 +13,7 @@ use time::OffsetDateTime;
 use x509_parser::der_parser::asn1_rs::Tag;
 
 use super::der;
-use super::x509::{Certificate, key_from_pem};
+use super::x509::{Certificate, ORGANIZATION, key_from_pem};
 
 /// A certificate and its key, in PEM.
 #[derive(Clone, Default)]
@@ -69,6 +69,7 @@ impl CertificateRequest {
             old.common_name == spec.common_name
                 && kept_key.as_ref().is_some_and(|key| old.has_key(key))
         });
+        let kept_text = kept_key.as_ref().map(|_| self.previous.key.clone());
         let key = match kept_key {
             Some(key) => key,
             // Old clients know only RSA.
@@ -104,7 +105,8 @@ impl CertificateRequest {
             None => params.self_signed(&key)?.pem(),
             Some(issuer) => sign(params, &key, issuer)?,
         };
-        Ok(Pair { certificate: certificate.into(), key: key.serialize_pem().into() })
+        let key = kept_text.unwrap_or_else(|| key.serialize_pem().into());
+        Ok(Pair { certificate: certificate.into(), key })
     }
 }
 
@@ -136,7 +138,7 @@ fn serial_number() -> Result<SerialNumber, IssueError> {
 
 fn subject(common_name: &str) -> DistinguishedName {
     let mut name = DistinguishedName::new();
-    name.push(DnType::OrganizationName, text("marin3r.3scale.net", true));
+    name.push(DnType::OrganizationName, text(ORGANIZATION, true));
     name.push(DnType::CommonName, text(common_name, true));
     name
 }

@@ -4,8 +4,10 @@ mod apply;
 mod der;
 mod issue;
 mod observe;
+mod ownership;
 mod plan;
 mod reconciler;
+pub(crate) mod restore;
 mod secret;
 mod spec;
 #[cfg(test)]
@@ -14,6 +16,6 @@ mod validate;
 mod x509;
 
 pub(crate) use reconciler::CertificateReconciler;
-pub(crate) use secret::{TRUST, fingerprint, value};
+pub(crate) use secret::{TRUST, fingerprint, is_issued_for, value};
 pub(crate) use spec::body;
 pub(crate) use validate::problems;

@@ -11,15 +11,15 @@ use orlop_api::operator::{
     DiscoveryServiceCertificateSpec as Spec,
 };
 use orlop_reconcile::{
-    Action, Change, Decision, NotOurs, ObjectId, ObjectStep, Progress, Verdict,
-    controller_reference, is_controlled_by, is_paused,
+    Action, Change, Decision, ObjectId, ObjectStep, Progress, Verdict, is_paused,
 };
 
 use super::issue::{CertificateRequest, Pair, hosts};
-use super::observe::Observed;
+use super::observe::{Observed, service_name};
 use super::secret::{TRUST, fingerprint, pair, value};
-use super::spec::{issuer_name, secret_name};
+use super::spec::{is_ca, issuer_name, secret_name};
 use super::x509::{Certificate, key_from_pem, without_keys};
+use super::{ownership, restore};
 use crate::report::Findings;
 
 type Object = DiscoveryServiceCertificate;
@@ -44,19 +44,25 @@ pub(super) fn plan(
         Findings::new(&stored.status, Verdict::ready("Valid", "The certificate is valid."));
     let (mut decision, mut object) = (Decision::default(), stored.clone());
     write_defaults(&mut object.spec);
-    let defaults = ObjectStep::update(stored, &object, &[]);
-    decision.writes.extend(defaults.map(|step| step.because("its spec lacks the defaults")));
-    let own =
-        seen.own.as_ref().filter(|secret| is_controlled_by(&secret.metadata, &object.metadata));
+    let obstacle = match &seen.own {
+        Some(secret) => ownership::check(stored, secret).err(),
+        None => awaited(stored, seen),
+    };
+    let own = seen.own.as_ref().filter(|_| obstacle.is_none());
+    // A DiscoveryService keeps the record for its own CA.
+    if let Some(own) = own.filter(|_| is_ca(&object.spec) && service_name(stored).is_none()) {
+        restore::record(&mut object, own);
+    }
+    let reason = match object.metadata == stored.metadata {
+        true => "its spec lacks the defaults",
+        false => "a backup must show that it has a CA",
+    };
+    decision.writes.extend(ObjectStep::update(stored, &object, &[]).map(|s| s.because(reason)));
     let held = own.map(pair).unwrap_or_default();
     let current = Certificate::from_pem(&held.certificate);
 
-    if let (Some(stranger), None) = (&seen.own, own) {
-        let conflict = NotOurs::new(ObjectId::of(stranger)).to_string();
-        findings.verdict = Verdict::stalled(
-            "NameConflict",
-            conflict.replace("rename this object", "change spec.secretRef.name"),
-        );
+    if let Some(obstacle) = obstacle {
+        findings.verdict = obstacle;
     } else {
         match authority(&object.spec, seen, now) {
             Ok(issuer) => decision.steps.extend(keep_valid(
@@ -75,6 +81,9 @@ pub(super) fn plan(
             }
         }
     }
+    if decision.steps.is_empty() {
+        decision.steps.extend(own.and_then(|own| adoption(&object, own)));
+    }
     let time = |second| Timestamp::from_second(second).ok().map(Time);
     let status = findings.status.get_or_insert_default();
     status.ready = Some(findings.verdict.progress == Progress::Ready);
@@ -82,6 +91,29 @@ pub(super) fn plan(
     status.not_after = current.as_ref().and_then(|current| time(current.not_after));
     status.certificate_hash = own.map(fingerprint);
     (decision, findings)
+}
+
+/// Why a missing Secret is not made.
+fn awaited(object: &Object, seen: &Observed) -> Option<Verdict> {
+    // A DiscoveryService neither makes nor adopts its certificates while it awaits its CA.
+    if !is_ca(&object.spec) || seen.has_service {
+        return None;
+    }
+    let has_run = object.status.as_ref().is_some_and(|status| status.certificate_hash.is_some());
+    let seems_restored =
+        service_name(object).is_some() || (restore::is_from_velero(object) && !has_run);
+    restore::awaited(object, secret_name(&object.spec), seems_restored)
+}
+
+/// Takes an orphaned Secret back, and leaves its data as it is.
+fn adoption(object: &Object, own: &Secret) -> Option<SecretStep> {
+    let reason = format!("it has lost its owner, and {} adopts it", ObjectId::of(object));
+    (ownership::needs_adoption(object, own) && !is_paused(&own.metadata)).then(|| SecretStep {
+        change: Change::new(Action::Update, ObjectId::of(own), reason, Vec::new()),
+        metadata: ownership::claimed(object, own.metadata.clone()),
+        request: None,
+        trust: own.data.as_ref().and_then(|data| Some(data.get(TRUST)?.0.clone())),
+    })
 }
 
 /// marin3r stores these, and its users' tools may expect them.
@@ -116,7 +148,10 @@ fn authority(
     let certificate =
         Certificate::from_pem(&issuer.certificate).filter(|certificate| certificate.is_ca);
     let certificate = certificate.ok_or_else(|| unusable("whose tls.crt is no CA certificate"))?;
-    if !key_from_pem(&issuer.key).is_some_and(|key| certificate.has_key(&key)) {
+    let key = key_from_pem(&issuer.key).ok_or_else(|| {
+        unusable("whose tls.key cannot be read as an unencrypted RSA, ECDSA or Ed25519 key in PEM")
+    })?;
+    if !certificate.has_key(&key) {
         return Err(unusable("whose tls.key is not the key of its certificate"));
     }
     if !is_current(&certificate, now) {
@@ -182,9 +217,9 @@ fn keep_valid(
     let metadata = own.map(|own| own.metadata.clone()).unwrap_or_else(|| ObjectMeta {
         name: Some(secret_name(&object.spec).into()),
         namespace: object.metadata.namespace.clone(),
-        owner_references: Some(controller_reference(object)),
         ..ObjectMeta::default()
     });
+    let metadata = ownership::claimed(object, metadata);
     let action = if own.is_some() { Action::Update } else { Action::Create };
     let details = Vec::from_iter(
         request.as_ref().map(|_| format!("a new certificate for {}", ObjectId::of(object))),
@@ -204,17 +239,16 @@ fn fault(
     let lifetime = current.not_after - current.not_before;
     let cut_short =
         issuer.is_some_and(|by| by.not_after == current.not_after) && lifetime < spec.valid_for;
+    let key = key_from_pem(&held.key);
     let checks = [
-        (
-            key_from_pem(&held.key).is_some_and(|key| current.has_key(&key)),
-            "tls.key is not the certificate's key",
-        ),
+        (key.is_some(), "tls.key cannot be read"),
+        (key.is_some_and(|key| current.has_key(&key)), "tls.key is not the certificate's key"),
         (current.is_signed_by(issuer.unwrap_or(current)), "another signer signed it"),
         (is_current(current, now), "it is not valid now"),
         (issuer.is_none_or(|by| by.not_after >= current.not_after), "it outlives its issuer"),
         (current.common_name == spec.common_name, "spec.commonName differs"),
         (current.hosts == hosts(spec), "spec.hosts differs"),
-        (current.is_ca == (spec.is_ca == Some(true)), "spec.isCA differs"),
+        (current.is_ca == is_ca(spec), "spec.isCA differs"),
         (current.is_ca || current.is_server == (spec.server == Some(true)), "spec.server differs"),
         // marin3r reads the clock twice.
         (cut_short || (lifetime - spec.valid_for).abs() <= 1, "spec.validFor differs"),

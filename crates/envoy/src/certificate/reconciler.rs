@@ -29,7 +29,7 @@ impl ObjectReconciler for CertificateReconciler {
     }
 
     async fn observe(&self, object: &Self::Object, read: &Reader<'_>) -> Result<Observed, Error> {
-        observe(&object.spec, read).await
+        observe(object, read).await
     }
 
     fn plan(
@@ -51,7 +51,7 @@ impl ObjectReconciler for CertificateReconciler {
     ) -> Report<Self::Object> {
         // What was issued is checked and reported as if it had been read.
         if let Some(written) = outcome.effect() {
-            let seen = Observed { own: Some(written.clone()), issuer: seen.issuer.clone() };
+            let seen = Observed { own: Some(written.clone()), ..seen.clone() };
             let decision;
             (decision, findings) = plan(&object, &seen, now);
             if !decision.steps.is_empty() {

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use orlop_reconcile::short_hash;
 
 use super::issue::Pair;
+use super::x509::Certificate;
 
 pub(super) const CERTIFICATE: &str = "tls.crt";
 pub(super) const KEY: &str = "tls.key";
@@ -16,6 +17,11 @@ pub(crate) fn value<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
 
 pub(crate) fn fingerprint(secret: &Secret) -> String {
     short_hash(value(secret, CERTIFICATE))
+}
+
+/// Whether we or marin3r issued what it holds, for `common_name`.
+pub(crate) fn is_issued_for(secret: &Secret, common_name: &str) -> bool {
+    Certificate::from_pem(value(secret, CERTIFICATE)).is_some_and(|c| c.is_issued_for(common_name))
 }
 
 pub(super) fn pair(secret: &Secret) -> Pair {

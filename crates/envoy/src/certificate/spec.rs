@@ -7,6 +7,10 @@ pub(super) fn secret_name(spec: &DiscoveryServiceCertificateSpec) -> &str {
     spec.secret_ref.name.as_deref().unwrap_or_default()
 }
 
+pub(super) fn is_ca(spec: &DiscoveryServiceCertificateSpec) -> bool {
+    spec.is_ca == Some(true)
+}
+
 pub(super) fn issuer_name(spec: &DiscoveryServiceCertificateSpec) -> Option<&str> {
     Some(spec.signer.ca_signed.as_ref()?.ca_secret_ref.name.as_deref().unwrap_or_default())
 }

@@ -36,6 +36,7 @@ impl Held {
         let seen = Observed {
             own: self.secret.clone(),
             issuer: issuer.and_then(|issuer| issuer.secret.clone()),
+            ..Observed::default()
         };
         plan(&self.object, &seen, Timestamp::from_second(START + second).unwrap())
     }
@@ -125,6 +126,56 @@ fn an_issuer_in_another_namespace_is_refused() {
     for (namespace, problems) in [("", 0), ("own", 0), ("other", 1)] {
         let signer = json!({ "signer": { "caSigned": { "caSecretRef": { "name": "ca", "namespace": namespace } } } });
         assert_eq!(super::problems(&Held::new("leaf", 100, signer).object).len(), problems);
+    }
+}
+
+#[test]
+fn an_unmarked_orphan_is_adopted_only_for_its_subject_and_a_marked_one_only_by_name() {
+    let mut secret = issued("ca", 1000, None).secret.unwrap();
+    assert_eq!(secret.metadata.owner_references, None);
+    let owned = |name| json!({ "ownerReferences": [{ "apiVersion": "operator.marin3r.3scale.net/v1alpha1", "kind": "DiscoveryServiceCertificate", "name": name, "uid": "old", "controller": true }] });
+    let marked = |name| json!({ "annotations": { "orlop.dev/certificate": name } });
+    for (metadata, common_name, adopted) in [
+        (json!({}), "ca", true),
+        (json!({}), "other", false),
+        (owned("ca"), "ca", true),
+        (owned("other"), "ca", false),
+        (marked("other"), "ca", false),
+    ] {
+        secret.metadata = serde_json::from_value(metadata.clone()).unwrap();
+        let mut held = Held::new("ca", 1000, json!({ "commonName": common_name }));
+        held.secret = Some(secret.clone());
+        let (decision, findings) = held.plan(None, 1);
+        assert_eq!(findings.verdict.reason, if adopted { "Valid" } else { "NameConflict" });
+        assert!(!findings.verdict.message.contains("elete"));
+        assert_eq!(decision.steps.len(), usize::from(adopted), "{metadata}");
+        for step in decision.steps {
+            assert!(step.request.is_none());
+            assert_eq!(json!(step.metadata), marked("ca"));
+        }
+    }
+}
+
+#[test]
+fn a_missing_ca_is_made_unless_its_certificate_comes_from_a_backup() {
+    let record = |value| json!({ "orlop.dev/ca": value });
+    let velero = json!({ "velero.io/restore-name": "r" });
+    let child = json!({ "app.kubernetes.io/component": "discovery-service", "app.kubernetes.io/instance": "ds" });
+    for (labels, annotations, made) in [
+        (json!({}), json!({}), true),
+        (json!({}), record("old"), false),
+        (velero.clone(), json!({}), false),
+        (child, json!({}), false),
+        (velero.clone(), record("new"), true),
+        // That is its own UID.
+        (velero, record("ca"), true),
+    ] {
+        let mut held = Held::new("ca", 1000, json!({}));
+        held.object.metadata.labels = serde_json::from_value(labels).unwrap();
+        held.object.metadata.annotations = serde_json::from_value(annotations).unwrap();
+        let (decision, findings) = held.plan(None, 0);
+        let expected = if made { (1, "Issuing") } else { (0, "AwaitingRestore") };
+        assert_eq!((decision.steps.len(), findings.verdict.reason), expected);
     }
 }
 

@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use rcgen::{KeyPair, PublicKeyData};
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate};
 
+pub(super) const ORGANIZATION: &str = "marin3r.3scale.net";
+
 /// The first certificate of a PEM text.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Certificate {
@@ -60,6 +62,14 @@ impl Certificate {
         Some(X509Certificate::from_der(&self.der).ok()?.1)
     }
 
+    /// Whether it has the subject that we and marin3r give to a certificate for `common_name`.
+    pub(super) fn is_issued_for(&self, common_name: &str) -> bool {
+        let is_ours = |parsed: X509Certificate<'_>| {
+            parsed.subject().iter_organization().any(|name| name.as_str() == Ok(ORGANIZATION))
+        };
+        self.common_name == common_name && self.parsed().is_some_and(is_ours)
+    }
+
     pub(super) fn has_key(&self, key: &KeyPair) -> bool {
         self.public_key == key.der_bytes()
     }
@@ -84,9 +94,11 @@ fn host(name: &GeneralName<'_>) -> Option<String> {
     }
 }
 
-/// A key in PKCS#8, PKCS#1 or SEC1.
+/// The first private key of a PEM text, in PKCS#8, PKCS#1 or SEC1.
 pub(super) fn key_from_pem(text: &[u8]) -> Option<KeyPair> {
-    KeyPair::from_pem(std::str::from_utf8(text).ok()?).ok()
+    let blocks = pem::parse_many(text).ok()?;
+    let key = blocks.iter().find(|block| block.tag().ends_with("PRIVATE KEY"))?;
+    KeyPair::try_from(key.contents()).ok()
 }
 
 /// Only the certificates of a PEM text, as some people keep the key in the same file.

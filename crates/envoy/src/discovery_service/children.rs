@@ -29,8 +29,13 @@ impl Server<'_> {
         pods::labels("discovery-service", &self.object.name_any())
     }
 
+    /// The place of a child, with nothing wanted there.
+    pub(super) fn place<K: Resource<DynamicType = ()>>(&self, name: &str) -> Child {
+        Child::of::<K>(self.object, name).labelled(self.labels())
+    }
+
     fn child<K: Resource<DynamicType = ()>>(&self, name: &str, body: Value) -> Child {
-        Child::of::<K>(self.object, name).labelled(self.labels()).with(body)
+        self.place::<K>(name).with(body)
     }
 
     pub(super) fn certificates(&self) -> [Child; 3] {

@@ -8,7 +8,7 @@ use orlop_api::operator::{DiscoveryService, DiscoveryServiceCertificate};
 use orlop_reconcile::{Decoded, Error, Reader, is_taken_over, oldest};
 
 use super::names::Names;
-use crate::{Settings, certificate, pods};
+use crate::{Settings, pods};
 
 pub(crate) struct Observed {
     /// The namespace's oldest DiscoveryService.
@@ -19,7 +19,8 @@ pub(crate) struct Observed {
     /// Services with our labels, among them any under an earlier name.
     pub(super) labelled_services: Vec<DynamicObject>,
     pub(super) deployment: Option<DynamicObject>,
-    pub(super) server_certificate_hash: Option<String>,
+    pub(super) ca_secret: Option<Secret>,
+    pub(super) server_secret: Option<Secret>,
     /// What our server could not serve. It is looked for only before replacing another's.
     pub(super) unservable: Option<String>,
 }
@@ -39,11 +40,12 @@ pub(super) async fn observe(
         read.child::<Role>(&names.workload),
         read.child::<RoleBinding>(&names.workload),
     )?;
-    let (all, service, labelled_services, deployment, secret) = tokio::try_join!(
+    let (all, service, labelled_services, deployment, ca_secret, server_secret) = tokio::try_join!(
         read.all::<DiscoveryService>(),
         read.child::<Service>(&names.service),
         read.children::<Service>(&selector),
         read.child::<Deployment>(&names.workload),
+        read.get::<Secret>(&names.ca_secret),
         read.get::<Secret>(&names.server_secret),
     )?;
     let is_running = |other: &Decoded<DiscoveryService>| {
@@ -69,7 +71,8 @@ pub(super) async fn observe(
         service,
         labelled_services,
         deployment,
-        server_certificate_hash: secret.as_ref().map(certificate::fingerprint),
+        ca_secret,
+        server_secret,
         unservable: problem,
     })
 }

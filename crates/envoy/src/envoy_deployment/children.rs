@@ -1,5 +1,7 @@
 //! The objects that a fleet should have.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -20,15 +22,16 @@ pub(super) struct Fleet<'a> {
     pub(super) helper_image: &'a str,
 }
 
+fn labels(object: &EnvoyDeployment) -> BTreeMap<String, String> {
+    pods::labels("envoy-deployment", &object.name_any())
+}
+
+/// The place of a child, with nothing wanted there.
+pub(super) fn place<K: Resource<DynamicType = ()>>(object: &EnvoyDeployment, name: &str) -> Child {
+    Child::of::<K>(object, name).labelled(labels(object))
+}
+
 impl Fleet<'_> {
-    fn labels(&self) -> std::collections::BTreeMap<String, String> {
-        pods::labels("envoy-deployment", &self.object.name_any())
-    }
-
-    fn child<K: Resource<DynamicType = ()>>(&self, name: &str) -> Child {
-        Child::of::<K>(self.object, name).labelled(self.labels())
-    }
-
     fn dynamic(&self) -> Option<&DynamicReplicas> {
         self.object.spec.replicas.as_ref()?.dynamic.as_ref()
     }
@@ -43,7 +46,7 @@ impl Fleet<'_> {
             Some(self.discovery.issuer()),
             false,
         );
-        self.child::<DiscoveryServiceCertificate>(&name).with(body)
+        place::<DiscoveryServiceCertificate>(self.object, &name).with(body)
     }
 
     /// `stopped` says that it has no replicas and no autoscaler, which would never start it from zero.
@@ -53,11 +56,11 @@ impl Fleet<'_> {
         let handed_over = least.filter(|_| !stopped);
         let body = json!({ "spec": {
             "replicas": handed_over.is_none().then(|| least.or(fixed).unwrap_or(1)),
-            "selector": { "matchLabels": self.labels() },
+            "selector": { "matchLabels": labels(self.object) },
             "strategy": { "type": "RollingUpdate", "rollingUpdate": { "maxSurge": "25%", "maxUnavailable": "25%" } },
-            "template": { "metadata": { "labels": self.labels() }, "spec": self.pod() },
+            "template": { "metadata": { "labels": labels(self.object) }, "spec": self.pod() },
         }});
-        let child = self.child::<Deployment>(&workload_name(self.object));
+        let child = place::<Deployment>(self.object, &workload_name(self.object));
         let child = child.annotated(pods::HELPER_IMAGE, self.helper_image).with(body);
         handed_over
             .into_iter()
@@ -66,7 +69,7 @@ impl Fleet<'_> {
 
     pub(super) fn autoscaler(&self) -> Child {
         let name = workload_name(self.object);
-        let child = self.child::<HorizontalPodAutoscaler>(&name);
+        let child = place::<HorizontalPodAutoscaler>(self.object, &name);
         let Some(dynamic) = self.dynamic() else { return child };
         let mut spec = json!(dynamic);
         spec["scaleTargetRef"] =
@@ -75,13 +78,13 @@ impl Fleet<'_> {
     }
 
     pub(super) fn budget(&self) -> Child {
-        let child = self.child::<PodDisruptionBudget>(&workload_name(self.object));
+        let child = place::<PodDisruptionBudget>(self.object, &workload_name(self.object));
         let budget = self.object.spec.pod_disruption_budget.as_ref();
         let Some(bound) = budget.filter(|budget| **budget != Default::default()) else {
             return child;
         };
         let mut spec = json!(bound);
-        spec["selector"] = json!({ "matchLabels": self.labels() });
+        spec["selector"] = json!({ "matchLabels": labels(self.object) });
         child.with(json!({ "spec": spec }))
     }
 }

@@ -1,10 +1,11 @@
 //! Decides a fleet's pass. No client, no clock, no await.
 
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Resource, ResourceExt};
 use orlop_api::operator::{DiscoveryService, EnvoyDeployment, WorkloadStatus};
 use orlop_reconcile::{ChildStep, Decision, Decoded, Verdict, is_controlled_by, is_taken_over};
 
-use super::children::Fleet;
+use super::children::{Fleet, place};
 use super::names::{certificate_name, workload_name};
 use super::observe::{Observed, awaits_image, runs_helper};
 use crate::Settings;
@@ -29,8 +30,8 @@ pub(super) fn plan(
             return (Decision::default(), Findings::new(&object.status, verdict));
         }
     };
-    let live =
-        seen.deployment.as_ref().filter(|live| is_controlled_by(&live.metadata, &object.metadata));
+    let place = place::<Deployment>(object, &workload_name(object));
+    let live = seen.deployment.as_ref().filter(|live| place.owns(&live.metadata));
     let new_image = live.is_some_and(|live| awaits_image(object, live, settings));
     let held = if seen.lacks_trust {
         let message = format!(

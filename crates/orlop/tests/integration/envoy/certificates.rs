@@ -144,3 +144,32 @@ async fn a_corporate_authority_signs_and_its_key_goes_nowhere() -> Result<()> {
     assert!(!read_to_string(leaf.join("ca.crt"))?.contains("PRIVATE KEY"));
     Ok(())
 }
+
+#[tokio::test]
+async fn an_issuers_key_is_found_among_other_blocks_and_its_faults_are_told_apart() -> Result<()> {
+    let lab = Lab::start().await?;
+    let _running = lab.orlop.run().await?;
+    // This writes `EC PARAMETERS` before the key.
+    let new_key = async || openssl("ecparam -name prime256v1 -genkey").await;
+    let (key, file) = (new_key().await?, lab.cluster.scratch("ca.key"));
+    std::fs::write(&file, &key)?;
+    let request = "req -config /dev/null -x509 -subj /CN=corp -addext basicConstraints=CA:TRUE";
+    let certificate = openssl(&format!("{request} -key {}", file.display())).await?;
+    let secret = json!({ "metadata": { "name": "ca" }, "stringData": { "tls.crt": certificate } });
+    lab.cluster.create(&collection("Secret"), secret).await?;
+    lab.add(CERTIFICATE, "leaf", spec("leaf", 3600, Some("ca"))).await?;
+    for (key, words) in [
+        (format!("{certificate}{key}"), "is valid"),
+        (new_key().await?, "is not the key of"),
+        (key, "is valid"),
+        ("garbage".into(), "cannot be read"),
+    ] {
+        lab.cluster
+            .patch(&path("Secret", "ca"), json!({ "stringData": { "tls.key": key } }))
+            .await?;
+        let said =
+            async || Ok(lab.get(CERTIFICATE, "leaf").await?["status"].to_string().contains(words));
+        eventually_eq(&format!("its status says {words:?}"), true, said).await?;
+    }
+    Ok(())
+}
