@@ -17,8 +17,8 @@ pub(crate) const OUR_CHILDREN: &str =
     "app.kubernetes.io/name=marin3r,app.kubernetes.io/managed-by=marin3r-operator";
 /// On a Deployment: the operator's helper image that its pods were made with.
 pub(crate) const HELPER_IMAGE: &str = "orlop.dev/helper-image";
-/// The status fields that marin3r's CRDs of both kinds prune.
-pub(crate) const PRUNABLE: &[&str] = &["conditions", "observedGeneration"];
+/// The reason of an object whose Deployment is being updated.
+pub(crate) const ROLLING_OUT: &str = "RollingOut";
 
 /// These are also selectors, which cannot change, so they stay exactly as marin3r has them.
 pub(crate) fn labels(component: &str, instance: &str) -> BTreeMap<String, String> {
@@ -91,6 +91,6 @@ pub(crate) fn report(
             "RolloutStuck",
             format!("The Deployment {} makes no progress. See its pods' Events.", live.name_any()),
         ),
-        _ => Verdict::waiting("RollingOut", format!("The Deployment {name} is rolling out.")),
+        _ => Verdict::waiting(ROLLING_OUT, format!("The Deployment {name} is rolling out.")),
     }
 }

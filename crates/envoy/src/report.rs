@@ -6,7 +6,7 @@ use orlop_reconcile::{
     Error, ErrorKind, Next, NotOurs, Report, StoredObject, SubjectKind, Verdict,
 };
 
-const RESYNC: Duration = Duration::from_secs(10 * 60);
+pub(crate) const RESYNC: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug)]
 pub(crate) struct Findings<S> {

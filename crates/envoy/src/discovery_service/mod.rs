@@ -7,7 +7,7 @@ mod plan;
 mod reconciler;
 mod validate;
 
-pub(crate) use names::Names;
+pub(crate) use names::{Names, workload_name};
 pub(crate) use observe::unservable;
 pub(crate) use reconciler::DiscoveryServiceReconciler;
 pub(crate) use validate::problems;

@@ -18,6 +18,10 @@ pub(crate) struct Names {
     pub(super) probe_port: i32,
 }
 
+pub(crate) fn workload_name(service: &str) -> String {
+    format!("marin3r-{service}")
+}
+
 pub(super) fn service_type(object: &DiscoveryService) -> &str {
     object.spec.service_config.as_ref().map_or("", |config| &config.type_)
 }
@@ -31,7 +35,7 @@ impl Names {
         let pki = spec.pki_config.as_ref();
         Self {
             namespace: object.namespace().unwrap_or_default(),
-            workload: format!("marin3r-{name}"),
+            workload: workload_name(&name),
             service: service
                 .filter(|name| !name.is_empty())
                 .unwrap_or_else(|| format!("marin3r-{name}")),

@@ -8,8 +8,8 @@ use orlop_reconcile::{
 use super::observe::{Observed, observe};
 use super::plan::plan;
 use super::validate::problems;
-use crate::report::{self, Findings};
-use crate::{Settings, pods};
+use crate::report::Findings;
+use crate::{Settings, pruned};
 
 pub(crate) struct FleetReconciler<'a>(pub(crate) &'a Settings);
 
@@ -21,7 +21,7 @@ impl ObjectReconciler for FleetReconciler<'_> {
     type Step = ChildStep;
 
     fn kind(&self) -> SubjectKind<Self::Object> {
-        report::kind(pods::PRUNABLE)
+        pruned::kind()
     }
 
     fn problems(object: &Self::Object) -> Vec<Problem> {

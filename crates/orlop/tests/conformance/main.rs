@@ -13,6 +13,7 @@ mod fleets;
 #[path = "../integration/envoy/lab.rs"]
 mod lab;
 mod marin3r;
+mod marin3r_stalls;
 #[path = "../integration/envoy/xds.rs"]
 mod xds;
 

@@ -46,6 +46,16 @@ async fn it_says_what_is_not_ready_paused_or_about_to_expire_and_why() -> Result
     ] {
         cluster.create(&collection, object).await?;
     }
+    // Without a server's pod, the EnvoyConfig would be stalled for that.
+    let mut server =
+        object("Pod", "server", json!({ "containers": [{ "name": "a", "image": "a" }] }));
+    server["metadata"]["labels"] = crate::envoy::fleets::labels("discovery-service", "a");
+    cluster
+        .create(&collection("ServiceAccount"), json!({ "metadata": { "name": "default" } }))
+        .await?;
+    cluster.create(&collection("Pod"), server).await?;
+    let serving = json!({ "status": { "conditions": [{ "type": "Ready", "status": "True" }] } });
+    cluster.patch(&format!("{}/status", path("Pod", "server")), serving).await?;
     let ready = json!({ "type": "Ready", "status": "False", "reason": "Rollback", "message": "no\n\u{1b}[2J", "lastTransitionTime": "2026-01-01T00:00:00Z" });
     let status = json!({ "status": { "cacheState": "Rollback", "conditions": [ready] } });
     cluster.patch(&format!("{}/status", path("EnvoyConfig", "rejected")), status).await?;
