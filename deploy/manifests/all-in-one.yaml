@@ -24,15 +24,15 @@ rules:
   - {"apiGroups":["cluster.k8s.io"],"resources":["clusters"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["cluster.k8s.io"],"resources":["clusters/status"],"verbs":["patch"]}
   - {"apiGroups":["events.k8s.io"],"resources":["events"],"verbs":["create"]}
-  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservicecertificates"],"verbs":["get","list","watch","create","patch"]}
-  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservices","envoydeployments"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservicecertificates"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservices"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["envoydeployments"],"verbs":["get","list","watch"]}
   - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservicecertificates/status","discoveryservices/status","envoydeployments/status"],"verbs":["patch"]}
-  - {"apiGroups":[""],"resources":["secrets","serviceaccounts"],"verbs":["get","list","watch","create","patch"]}
-  - {"apiGroups":[""],"resources":["services"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":["apps"],"resources":["deployments"],"verbs":["get","list","watch","create","patch"]}
+  - {"apiGroups":[""],"resources":["secrets","serviceaccounts","services"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["apps"],"resources":["deployments"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["get","list","watch","create","patch"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["secrets","pods"],"verbs":["get","list","watch"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["get","list","watch"]}
   - {"apiGroups":["marin3r.3scale.net"],"resources":["*"],"verbs":["*"]}

@@ -11,15 +11,15 @@ kind: ClusterRole
 metadata:
   name: orlop-envoy
 rules:
-  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservicecertificates"],"verbs":["get","list","watch","create","patch"]}
-  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservices","envoydeployments"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservicecertificates"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservices"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["envoydeployments"],"verbs":["get","list","watch"]}
   - {"apiGroups":["operator.marin3r.3scale.net"],"resources":["discoveryservicecertificates/status","discoveryservices/status","envoydeployments/status"],"verbs":["patch"]}
-  - {"apiGroups":[""],"resources":["secrets","serviceaccounts"],"verbs":["get","list","watch","create","patch"]}
-  - {"apiGroups":[""],"resources":["services"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":["apps"],"resources":["deployments"],"verbs":["get","list","watch","create","patch"]}
+  - {"apiGroups":[""],"resources":["secrets","serviceaccounts","services"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["apps"],"resources":["deployments"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["get","list","watch","create","patch"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":["events.k8s.io"],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["secrets","pods"],"verbs":["get","list","watch"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["get","list","watch"]}

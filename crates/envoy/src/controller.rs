@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::Deployment;
@@ -20,6 +21,7 @@ use crate::certificate::CertificateReconciler;
 use crate::discovery_service::{self, DiscoveryServiceReconciler};
 use crate::envoy_deployment::FleetReconciler;
 use crate::revision::{RevisionReconciler, is_terminating};
+use crate::unserved::{SERVER_PODS, UnservedReconciler};
 use crate::{NAME, Settings, pods};
 
 /// The `envoy` controller.
@@ -33,7 +35,7 @@ impl EnvoyController {
         Self { settings }
     }
 
-    fn passes<'a>(&'a self, context: &'a Context) -> Loop<'a> {
+    fn passes<'a>(&'a self, context: &'a Context, unserved: Arc<UnservedReconciler>) -> Loop<'a> {
         let mut queue = QueueSettings::default();
         queue.workers = 8;
         Loop::new(context, NAME, queue)
@@ -41,6 +43,7 @@ impl EnvoyController {
             .with_each(FleetReconciler(&self.settings))
             .with_each(CertificateReconciler)
             .with_each(RevisionReconciler)
+            .with(unserved)
     }
 }
 
@@ -51,20 +54,21 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 
 /// All that the controller may ask of the API server, the Lease apart.
 pub fn rbac() -> Vec<Permission> {
+    // Where owner references are enforced, adopting a child takes the right to delete it.
     let own = ["get", "list", "watch", "create", "patch", "delete"];
     let kinds = ["discoveryservicecertificates", "discoveryservices", "envoydeployments"];
     let statuses = kinds.map(|kind| format!("{kind}/status"));
     let group = "operator.marin3r.3scale.net";
     let mut permissions = vec![
-        Permission::new(group, &kinds[..1], &own[..5]),
-        Permission::new(group, &kinds[1..], &own[..3]),
+        Permission::new(group, &kinds[..1], &own),
+        Permission::new(group, &kinds[1..2], &["get", "list", "watch", "patch"]),
+        Permission::new(group, &kinds[2..], &own[..3]),
         Permission::new(group, &statuses.each_ref().map(String::as_str), &["patch"]),
-        Permission::new("", &["secrets", "serviceaccounts"], &own[..5]),
-        Permission::new("", &["services"], &own),
-        Permission::new("apps", &["deployments"], &own[..5]),
+        Permission::new("", &["secrets", "serviceaccounts", "services"], &own),
+        Permission::new("apps", &["deployments"], &own),
         Permission::new("autoscaling", &["horizontalpodautoscalers"], &own),
         Permission::new("policy", &["poddisruptionbudgets"], &own),
-        Permission::new("rbac.authorization.k8s.io", &["roles", "rolebindings"], &own[..5]),
+        Permission::new("rbac.authorization.k8s.io", &["roles", "rolebindings"], &own),
         Events::permission(),
     ];
     // Only one who has a right may grant it.
@@ -87,7 +91,22 @@ impl Controller for EnvoyController {
     }
 
     async fn run(&self, context: Context) -> Result<(), Error> {
-        let (passes, children) = (self.passes(&context), Some(pods::OUR_CHILDREN));
+        let unserved = Arc::<UnservedReconciler>::default();
+        let (passes, children) =
+            (self.passes(&context, unserved.clone()), Some(pods::OUR_CHILDREN));
+        let configs =
+            Watch::in_each_namespace(&context, |config: PartialObjectMeta<EnvoyConfig>| {
+                EditSummary::of(&config)
+            });
+        let on_config = |update: Update<'_, EditSummary>| {
+            passes.trigger_readers::<EnvoyConfig, _>(&update);
+            if let Update::Changed { key, .. } = update
+                && let Some(pass) =
+                    unserved.key_after_edit(&ObjectKey::of::<EnvoyConfig>(key).namespace)
+            {
+                passes.trigger(pass);
+            }
+        };
         let revisions = Watch::in_each_namespace(
             &context,
             |revision: PartialObjectMeta<EnvoyConfigRevision>| {
@@ -105,7 +124,7 @@ impl Controller for EnvoyController {
             passes.follow(summarize_certificate),
             passes.follow_edits::<EnvoyDeployment>(),
             passes.follow_edits::<DiscoveryService>(),
-            passes.follow_edits::<EnvoyConfig>(),
+            Box::pin(Watch::run_all(configs, on_config)),
             Box::pin(Watch::run_all(revisions, on_revision)),
             // Issuers' and inherited Secrets carry no label of ours.
             passes.follow_writes::<Secret>(None),
@@ -116,6 +135,7 @@ impl Controller for EnvoyController {
             passes.follow_writes::<ServiceAccount>(children),
             passes.follow_writes::<Role>(children),
             passes.follow_writes::<RoleBinding>(children),
+            passes.follow_writes::<Pod>(Some(SERVER_PODS)),
         ];
         passes.run(watches).await;
         Ok(())
@@ -130,7 +150,7 @@ impl Controller for EnvoyController {
     }
 
     async fn plan(&self, context: Context) -> Result<Plan, Error> {
-        let mut plan = self.passes(&context).preview().await?;
+        let mut plan = self.passes(&context, Arc::default()).preview().await?;
         let limits = Pass::new(Duration::from_secs(10 * 60), context.stop.clone());
         limits.observe(self.warn_of_takeover(&context, &mut plan)).await?;
         Ok(plan)

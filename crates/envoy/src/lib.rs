@@ -22,10 +22,12 @@ mod controller;
 mod discovery_service;
 mod envoy_deployment;
 mod pods;
+mod pruned;
 mod report;
 mod revision;
 mod settings;
 mod status;
+mod unserved;
 mod validate;
 
 pub use controller::{EnvoyController, crds, rbac};

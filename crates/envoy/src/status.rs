@@ -4,6 +4,9 @@ use orlop_api::operator::{DiscoveryService, DiscoveryServiceCertificate, EnvoyDe
 use orlop_reconcile::{Context, Error, State, Status};
 use serde_json::Value;
 
+use crate::unserved::NO_SERVER;
+use crate::{pods, pruned};
+
 /// How each of this controller's objects fares.
 pub async fn status(context: &Context) -> Result<Vec<Status>, Error> {
     let mut all = Status::of_watched::<DiscoveryService>(context, workload).await?;
@@ -15,21 +18,29 @@ pub async fn status(context: &Context) -> Result<Vec<Status>, Error> {
 
 /// marin3r's CRDs prune the conditions of these kinds.
 fn workload(status: &mut Status, stored: &Value) {
-    let pods = &stored["deploymentStatus"];
-    if status.state == State::Unknown && pods.is_object() {
+    if status.state != State::Unknown {
+        return;
+    }
+    let copy = &stored["deploymentStatus"];
+    if let Some((state, reason, message)) = pruned::verdict_in(stored) {
+        status.set(state, reason, message);
+    } else if copy.is_object() {
         let [all, available] =
-            ["replicas", "availableReplicas"].map(|field| pods[field].as_i64().unwrap_or_default());
+            ["replicas", "availableReplicas"].map(|field| copy[field].as_i64().unwrap_or_default());
         let (state, reason) = if available > 0 && available == all {
             (State::Ready, "Available")
         } else {
-            (State::Progressing, "RollingOut")
+            (State::Progressing, pods::ROLLING_OUT)
         };
         status.set(state, reason, format!("{available} of {all} pods are available."));
     }
 }
 
 fn config(status: &mut Status, stored: &Value) {
-    if stored["cacheState"] == "Rollback" {
+    let mut conditions = stored["conditions"].as_array().into_iter().flatten();
+    if let Some(ready) = conditions.find(|c| c["type"] == "Ready" && c["reason"] == NO_SERVER) {
+        status.set(State::Stalled, NO_SERVER, ready["message"].as_str().unwrap_or_default());
+    } else if stored["cacheState"] == "Rollback" {
         status.state = State::RolledBack;
     }
 }

@@ -87,12 +87,23 @@ envoy:
     - watch
     - create
     - patch
+    - delete
 - namespace: null
   rule:
     apiGroups:
     - operator.marin3r.3scale.net
     resources:
     - discoveryservices
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- namespace: null
+  rule:
+    apiGroups:
+    - operator.marin3r.3scale.net
+    resources:
     - envoydeployments
     verbs:
     - get
@@ -115,17 +126,6 @@ envoy:
     resources:
     - secrets
     - serviceaccounts
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-- namespace: null
-  rule:
-    apiGroups:
-    - ""
-    resources:
     - services
     verbs:
     - get
@@ -146,6 +146,7 @@ envoy:
     - watch
     - create
     - patch
+    - delete
 - namespace: null
   rule:
     apiGroups:
@@ -185,6 +186,7 @@ envoy:
     - watch
     - create
     - patch
+    - delete
 - namespace: null
   rule:
     apiGroups:
