@@ -37,27 +37,31 @@ pub(super) async fn call(method: Method, url: &str) -> Result<String, Failure> {
     Ok(String::from_utf8_lossy(&body).into())
 }
 
-/// The connections open on all listeners, of any protocol. The admin interface's have another name.
-pub(super) fn open_connections(prometheus: &str) -> u64 {
-    let series = prometheus
-        .lines()
-        .filter_map(|line| line.strip_prefix("envoy_listener_downstream_cx_active"));
-    let values = series
-        .filter(|rest| rest.starts_with(['{', ' ']))
-        .filter_map(|rest| rest.rsplit(' ').next()?.parse().ok());
-    values.fold(0, u64::saturating_add)
+/// The connections open on all listeners, of any protocol, from the plain form of `/stats`.
+///
+/// It adds up the workers' counts. A listener's total can share its name with the admin
+/// interface's, which no worker serves, and the Prometheus names change with a `stat_prefix`.
+pub(super) fn open_connections(stats: &str) -> u64 {
+    let of_a_worker = |line: &str| {
+        let (name, value) = line.strip_prefix("listener.")?.rsplit_once(": ")?;
+        let (_, worker) = name.strip_suffix(".downstream_cx_active")?.rsplit_once(".worker_")?;
+        worker.parse::<u32>().ok().and(value.parse().ok())
+    };
+    stats.lines().filter_map(of_a_worker).fold(0, u64::saturating_add)
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn each_listeners_series_counts_once_and_no_other_does() {
-        let stats = "# TYPE envoy_listener_downstream_cx_active gauge\n\
-                     envoy_listener_downstream_cx_active{envoy_listener_address=\"a\",team=\"x y\"} 2\n\
-                     envoy_listener_downstream_cx_active{envoy_listener_address=\"b\"} 3\n\
-                     envoy_listener_admin_downstream_cx_active{} 1\n\
-                     envoy_listener_worker_downstream_cx_active{envoy_worker_id=\"0\"} 5\n\
-                     envoy_http_downstream_cx_active{} 2\n";
-        assert_eq!(super::open_connections(stats), 5);
+    fn each_connection_to_a_listener_counts_once_and_no_other_does() {
+        let stats = "http.admin.downstream_cx_active: 1\n\
+                     listener.[__]_80.downstream_cx_active: 5\n\
+                     listener.[__]_80.worker_0.downstream_cx_active: 2\n\
+                     listener.[__]_80.worker_11.downstream_cx_active: 3\n\
+                     listener.admin.downstream_cx_active: 1\n\
+                     listener.admin.main_thread.downstream_cx_active: 1\n\
+                     listener.a.worker_pool.downstream_cx_active: 10\n\
+                     listener.a.worker_pool.worker_0.downstream_cx_active: 10\n";
+        assert_eq!(super::open_connections(stats), 15);
     }
 }

@@ -1,4 +1,4 @@
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
@@ -36,7 +36,7 @@ pub struct InitManager {
     #[arg(long, value_name = "FOLDER", default_value = "/etc/envoy/bootstrap")]
     resources_path: PathBuf,
 
-    /// The address of Envoy's admin interface
+    /// The address of Envoy's admin interface. In a pod with an IPv6 address, 0.0.0.0 includes that
     #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:9901")]
     admin_bind_address: SocketAddr,
 
@@ -73,6 +73,18 @@ fn socket(address: &str, port: u16) -> Value {
     json!({ "socket_address": { "address": address, "port_value": port } })
 }
 
+/// The kubelet probes the pod's first address, which may be its IPv6 one, and the shutdown manager
+/// calls 127.0.0.1. `interfaces` is the kernel's table of IPv6 addresses.
+fn admin_address(asked: SocketAddr, interfaces: &str) -> Value {
+    let is_global = |row: &str| row.split_whitespace().nth(3) == Some("00");
+    if asked.ip() != Ipv4Addr::UNSPECIFIED || !interfaces.lines().any(is_global) {
+        return socket(&asked.ip().to_string(), asked.port());
+    }
+    let mut both = socket("::", asked.port());
+    both["socket_address"]["ipv4_compat"] = json!(true);
+    both
+}
+
 impl InitManager {
     /// Writes the files.
     pub fn run(&self) -> Result<(), WorkloadError> {
@@ -105,6 +117,8 @@ impl InitManager {
 
     fn bootstrap(&self) -> Value {
         let variable = |name| std::env::var(name).unwrap_or_default();
+        // A kernel without IPv6 has no such file.
+        let interfaces = std::fs::read_to_string("/proc/net/if_inet6").unwrap_or_default();
         let ads = json!({ "ads": {}, "resource_api_version": "V3" });
         // With a timeout, an Envoy that cannot reach xDS would turn ready with no listeners.
         let awaited =
@@ -128,7 +142,7 @@ impl InitManager {
                 },
             },
             "admin": {
-                "address": socket(&self.admin_bind_address.ip().to_string(), self.admin_bind_address.port()),
+                "address": admin_address(self.admin_bind_address, &interfaces),
                 "access_log": [access_log],
             },
             "dynamic_resources": {
@@ -189,4 +203,23 @@ fn write(path: &Path, content: &Value) -> Result<(), WorkloadError> {
             path.display()
         ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_wildcard_in_a_pod_with_an_ipv6_address_is_widened() {
+        let local = "00000000000000000000000000000001 01 80 10 80       lo\n\
+                     fe800000000000000000000000000001 02 40 20 80     eth0\n";
+        let global = format!("{local}fd000000000000000000000000000002 02 40 00 80     eth0\n");
+        for (asked, interfaces, bound) in [
+            ("0.0.0.0:1", "", "0.0.0.0"),
+            ("0.0.0.0:1", local, "0.0.0.0"),
+            ("0.0.0.0:1", &global, "::"),
+            ("127.0.0.1:1", &global, "127.0.0.1"),
+        ] {
+            let address = super::admin_address(asked.parse().unwrap(), interfaces);
+            assert_eq!(address["socket_address"]["address"], bound);
+        }
+    }
 }

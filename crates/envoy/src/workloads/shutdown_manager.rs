@@ -14,7 +14,7 @@ use super::WorkloadError;
 use super::admin::{self, Failure};
 
 const ADMIN_TIMEOUT: Duration = Duration::from_secs(5);
-const STATS: &str = "/stats/prometheus?filter=downstream_cx_active";
+const STATS: &str = "/stats?filter=downstream_cx_active";
 /// So many refused connections in a row mean that Envoy is dead, and has nothing to drain.
 const REFUSALS: u32 = 3;
 

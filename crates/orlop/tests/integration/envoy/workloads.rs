@@ -53,8 +53,12 @@ async fn shutdown_manager(port: &Port, admin: &Port, flags: &[&str]) -> Result<P
     Ok(process)
 }
 
-async fn proxy(backend: &Backend, [admin, http, tcp]: [&Port; 3]) -> Result<Envoy> {
-    let listeners = [
+async fn proxy(
+    backend: &Backend,
+    [admin, http, tcp]: [&Port; 3],
+    stat_prefixes: [&str; 2],
+) -> Result<Envoy> {
+    let mut listeners = [
         resources::http_listener(
             "http",
             http,
@@ -62,6 +66,9 @@ async fn proxy(backend: &Backend, [admin, http, tcp]: [&Port; 3]) -> Result<Envo
         ),
         resources::listener("tcp", tcp, "tcp_proxy.v3.TcpProxy", json!({ "cluster": "backend" })),
     ];
+    for (listener, prefix) in listeners.iter_mut().zip(stat_prefixes) {
+        listener["stat_prefix"] = json!(prefix);
+    }
     let bootstrap = json!({
         "admin": { "address": resources::address(admin) },
         "static_resources": { "listeners": listeners, "clusters": [resources::cluster("backend", &backend.port)] },
@@ -77,10 +84,19 @@ async fn proxy(backend: &Backend, [admin, http, tcp]: [&Port; 3]) -> Result<Envo
 #[tokio::test]
 async fn an_open_http_request_and_an_open_tcp_connection_finish_before_envoy_is_released()
 -> Result<()> {
+    drain(["", ""]).await
+}
+
+#[tokio::test]
+async fn a_drain_counts_listeners_whatever_their_stat_prefix() -> Result<()> {
+    drain(["edge.https", "admin"]).await
+}
+
+async fn drain(stat_prefixes: [&str; 2]) -> Result<()> {
     let [admin, http, tcp, port] =
         [Port::reserve()?, Port::reserve()?, Port::reserve()?, Port::reserve()?];
     let backend = Backend::start("backend").await?;
-    let envoy = proxy(&backend, [&admin, &http, &tcp]).await?;
+    let envoy = proxy(&backend, [&admin, &http, &tcp], stat_prefixes).await?;
     let flags = ["--check-drain-delay=0", "--check-drain-interval=1", "--local-drain-only=true"];
     let mut manager = shutdown_manager(&port, &admin, &flags).await?;
     let request = |url: String| tokio::spawn(async move { get(&url).await });
@@ -130,7 +146,7 @@ async fn no_wait_is_endless() -> Result<()> {
     drop(manager);
 
     let backend = Backend::start("backend").await?;
-    let envoy = proxy(&backend, [&admin, &http, &tcp]).await?;
+    let envoy = proxy(&backend, [&admin, &http, &tcp], ["", ""]).await?;
     let _manager = shutdown_manager(
         &port,
         &admin,
