@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::get;
 use orlop_reconcile::Context;
+use prometheus_client::encoding::{prometheus_text, text};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -17,6 +18,7 @@ use crate::flags::BindAddress;
 use crate::{Error, RunFlags};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Serves until the result is dropped. `failed` says that a controller has died.
 pub(crate) async fn serve(
@@ -33,10 +35,14 @@ pub(crate) async fn serve(
     let probes = Router::new().route("/healthz", get(live)).route("/readyz", get(synced));
 
     let registry = Arc::new(registry);
-    let scrape = move || async move {
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &registry)
-            .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+    let scrape = move |request: HeaderMap| async move {
+        let mut body = String::new();
+        let encoded = match wants_prometheus_text(&request) {
+            true => prometheus_text::encode(&mut body, &registry).map(|()| PROMETHEUS_TEXT),
+            false => text::encode(&mut body, &registry).map(|()| OPEN_METRICS),
+        };
+        encoded
+            .map(|format| ([(header::CONTENT_TYPE, format)], body))
             .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
     let metrics = Router::new().route("/metrics", get(scrape));
@@ -54,6 +60,15 @@ pub(crate) async fn serve(
         }
     }
     Ok(servers)
+}
+
+/// OpenMetrics declares a counter without its `_total`, so a reader of the older format would find
+/// neither its type nor its help.
+fn wants_prometheus_text(request: &HeaderMap) -> bool {
+    let accepted = request.get_all(header::ACCEPT);
+    let names =
+        |format| accepted.iter().any(|all| all.to_str().is_ok_and(|all| all.contains(format)));
+    names("text/plain") && !names("application/openmetrics-text")
 }
 
 fn verdict(good: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
