@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
-use orlop_testkit::generated::{CONTROLLERS, root};
+use orlop_testkit::generated::{CONTROLLERS, helm, root};
 use orlop_testkit::manifests::path;
 use orlop_testkit::pxe::{NODES, SCALER, node};
 use orlop_testkit::segment::{self, Firmware, Segment};
@@ -279,17 +279,21 @@ async fn the_alerts_fire_when_they_should_and_the_dashboard_parses() -> Result<(
         json!({ "groups": [{ "name": "dashboard", "rules": queries.collect::<Value>() }] })
             .to_string(),
     )?;
-    let paths = [
-        promtool,
-        folder.join("alerts.yaml"),
-        root().join("crates/orlop/tests/e2e/alerts.yaml"),
-        rules.path().into(),
-    ];
+    let enabled = "controllers.envoy.enabled=true,controllers.pxe.enabled=true";
+    let settings = format!("{enabled},monitoring.alerts=true");
+    let chart = helm(None, &["template", "orlop", "deploy/helm/orlop", "--set", &settings]).await?;
+    let mut objects = documents(&chart.success()?)?;
+    objects.retain(|object| object["kind"] == "PrometheusRule");
+    let scratch = tempfile::tempdir()?;
+    let [alerts, cases] = ["rules.json", "cases.yaml"].map(|name| scratch.path().join(name));
+    std::fs::write(&alerts, objects[0]["spec"].to_string())?;
+    std::fs::copy(root().join("crates/orlop/tests/e2e/alerts.yaml"), &cases)?;
+    let paths = [promtool, alerts, cases, rules.path().into()];
     let script =
         r#""$1" check rules "$2"; "$1" test rules "$3"; "$1" check rules --lint=none "$4""#;
     let said =
         segment::run(script, &paths.each_ref().map(|path| path.to_str().unwrap_or_default()))
             .await?;
-    assert!(said.contains("4 rules found") && said.contains("8 rules found"), "{said}");
+    assert!(said.contains("7 rules found") && said.contains("8 rules found"), "{said}");
     Ok(())
 }

@@ -137,3 +137,15 @@ async fn the_plain_manifests_apply_and_pass_restricted_pod_security() -> Result<
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn an_install_without_a_registry_warns() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    for (registry, warns) in [("", true), ("registry.example.com/orlop", false)] {
+        let settings = format!("controllers.envoy.enabled=true,image.registry={registry}");
+        let install = ["install", "orlop", "deploy/helm/orlop", "--dry-run", "--set", &settings];
+        let said = helm(Some(&cluster.admin_kubeconfig()), &install).await?.success()?;
+        assert_eq!(said.contains("WARNING: image.registry is not set"), warns, "{registry}");
+    }
+    Ok(())
+}

@@ -1,6 +1,14 @@
 groups:
   - name: orlop
     rules:
+      # The other alerts rest on series that go with the process. The chart adds OrlopNoLeader.
+      - alert: OrlopDown
+        expr: absent(leader_election_master_status{name=~"orlop-.+"})
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: No pod of Orlop can be scraped, so nothing is reconciled and no certificate is renewed.
       - alert: OrlopCertificateExpiring
         expr: max by (kind) (orlop_objects{state="Expiring"}) > 0
         for: 5m
@@ -14,7 +22,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Envoy rejected an EnvoyConfig. `orlop status` has its message.
+          summary: An edit of an EnvoyConfig was rejected or is held back. `orlop status` says why.
       - alert: OrlopObjectStalled
         expr: max by (kind) (orlop_objects{state="Stalled"}) > 0
         for: 15m

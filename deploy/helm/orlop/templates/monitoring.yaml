@@ -41,7 +41,18 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{ toJson $monitoring.labels }}
 spec:
-  {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+  {{- .Files.Get "monitoring/alerts.yaml" | trim | nindent 2 }}
+        {{- /* One for each controller, as a controller that is gone leaves no series to go by. */}}
+        {{- range include "orlop.enabled" . | fromJsonArray }}
+        - alert: OrlopNoLeader
+          expr: absent(leader_election_master_status{name="orlop-{{ . }}"} == 1) and on () count(leader_election_master_status{name=~"orlop-.+"})
+          for: 10m
+          labels:
+            severity: critical
+            controller: {{ . }}
+          annotations:
+            summary: No replica runs the controller {{ . }}. See its pods, and the Lease orlop-{{ . }}.
+        {{- end }}
 {{- end }}
 {{- if $monitoring.dashboard }}
 ---
