@@ -1,6 +1,7 @@
 //! `orlop validate`.
 
 mod input;
+mod rivals;
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ pub(crate) struct Flags {
 
 pub(crate) fn run(entries: &[Entry], flags: &Flags) -> anyhow::Result<ExitCode> {
     let checks: Vec<_> = entries.iter().map(|entry| (entry.validator)()).collect();
-    let mut text = String::new();
+    let (mut text, mut rivals) = (String::new(), rivals::Rivals::default());
     let (mut valid, mut invalid, mut skipped, mut unreadable) = (0, 0, 0, 0);
     for file in flags.filename.iter().flat_map(|path| input::files(path)) {
         let objects = match input::read(&file) {
@@ -31,7 +32,11 @@ pub(crate) fn run(entries: &[Entry], flags: &Flags) -> anyhow::Result<ExitCode> 
             }
         };
         for object in objects {
-            match checks.iter().find_map(|check| check(&object)) {
+            let mut problems = checks.iter().find_map(|check| check(&object));
+            if let Some(problems) = &mut problems {
+                problems.extend(rivals.check(&object, &file));
+            }
+            match problems {
                 None => skipped += 1,
                 Some(problems) if problems.is_empty() => valid += 1,
                 Some(problems) => {

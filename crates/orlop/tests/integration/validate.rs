@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use orlop_testkit::manifests::object;
 use orlop_testkit::{Finished, Orlop, Result, documents};
 use serde_json::json;
 
@@ -105,6 +106,39 @@ async fn input_past_the_limits_or_unreadable_is_refused() -> Result<()> {
         let refused = validate("limits", content).await?;
         assert!(refused.code == Some(1) && refused.stdout.contains(cause), "{cause}: {refused:?}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_envoy_configs_of_one_namespace_may_not_share_a_node_id() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    for (file, name, namespace, node) in [
+        ("a/1.json", "first", None, "edge"),
+        ("a/2.json", "second", None, "edge"),
+        ("a/3.json", "another-node", None, "inner"),
+        ("b/1.json", "another-folder", None, "edge"),
+        ("b/2.json", "base", Some("x"), "edge"),
+        ("b/3.json", "another-namespace", Some("y"), "edge"),
+        ("c/1.json", "base", Some("x"), "edge"),
+        ("c/2.json", "third", Some("x"), "edge"),
+    ] {
+        let mut config = object("EnvoyConfig", name, json!({ "nodeID": node, "resources": [] }));
+        config["metadata"]["namespace"] = json!(namespace);
+        std::fs::create_dir_all(folder.path().join(&file[..1]))?;
+        std::fs::write(folder.path().join(file), config.to_string())?;
+    }
+    let orlop = Orlop::new(env!("CARGO_BIN_EXE_orlop")).flag("filename", folder.path());
+    let said = orlop.output(&["validate"]).await?;
+    let report = said.stdout.replace(&format!("{}/", folder.path().display()), "");
+    assert_eq!(
+        Vec::from_iter(report.lines().filter_map(|line| line.split(", and only").next())),
+        [
+            "a/2.json: EnvoyConfig second: spec.nodeID is also that of the EnvoyConfig first in a/1.json",
+            "c/2.json: EnvoyConfig third: spec.nodeID is also that of the EnvoyConfig base in b/2.json",
+            "6 valid, 2 invalid, 0 of other kinds.",
+        ]
+    );
+    assert_eq!(said.code, Some(1));
     Ok(())
 }
 
