@@ -1,11 +1,13 @@
 //! `marin3r.3scale.net/v1alpha1`: Envoy configuration and its revisions.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ObjectReference, SecretReference};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
+use k8s_openapi::jiff::Timestamp;
 use kube::CustomResource;
 use kube::CustomResourceExt;
 use schemars::JsonSchema;
@@ -290,6 +292,26 @@ pub struct RevisionStatus {
     /// RevisionPublished, ResourcesInSync and RevisionTainted.
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Option<Vec<Condition>>,
+}
+
+impl EnvoyConfigRevision {
+    /// The annotation with its place among those that were served. A rollback leaves it as it is.
+    pub const SEQUENCE: &str = "orlop.dev/sequence";
+
+    /// For how much longer its finalizer should hold it, if it may be part of a restore from backup.
+    ///
+    /// A restored revision has no status. If it still names its earlier owner, the garbage collector
+    /// deletes it at once, and the xDS server can make it anew once it and the EnvoyConfig are there.
+    pub fn awaits_restore(&self, now: Timestamp) -> Option<Duration> {
+        const LIMIT: Duration = Duration::from_secs(10 * 60);
+        let was_served = self.metadata.annotations.as_ref()?.contains_key(Self::SEQUENCE);
+        let deleted = self
+            .metadata
+            .deletion_timestamp
+            .as_ref()
+            .filter(|_| was_served && self.status.is_none())?;
+        LIMIT.checked_sub(now.duration_since(deleted.0).unsigned_abs())
+    }
 }
 
 /// The CRDs of this group. Install these, and not each type's bare `crd()`.

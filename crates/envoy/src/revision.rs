@@ -8,7 +8,7 @@ use kube::core::finalizers::FinalizerExt;
 use orlop_api::marin3r::{EnvoyConfigRevision as Revision, FINALIZER};
 use orlop_api::operator::DiscoveryService;
 use orlop_reconcile::{
-    Decision, Error, ObjectReconciler, ObjectStep, Outcome, Reader, Report, SubjectKind,
+    Decision, Error, Next, ObjectReconciler, ObjectStep, Outcome, Reader, Report, SubjectKind,
     async_trait,
 };
 
@@ -43,10 +43,13 @@ impl ObjectReconciler for RevisionReconciler {
         &self,
         revision: &Revision,
         abandoned: &bool,
-        _: Timestamp,
+        now: Timestamp,
     ) -> (Decision<Infallible>, ()) {
         let (mut decision, mut wanted) = (Decision::default(), revision.clone());
-        if *abandoned && wanted.remove_finalizer(FINALIZER) {
+        if *abandoned
+            && revision.awaits_restore(now).is_none()
+            && wanted.remove_finalizer(FINALIZER)
+        {
             let reason = "no DiscoveryService is left to remove its finalizer";
             decision
                 .writes
@@ -57,12 +60,14 @@ impl ObjectReconciler for RevisionReconciler {
 
     fn report(
         &self,
-        _: Revision,
+        revision: Revision,
         _: &bool,
         (): (),
         _: &Outcome<'_, Infallible>,
-        _: Timestamp,
+        now: Timestamp,
     ) -> Report<Revision> {
-        Report::default()
+        let mut report = Report::default();
+        report.next = revision.awaits_restore(now).map_or(Next::Idle, Next::After);
+        report
     }
 }
