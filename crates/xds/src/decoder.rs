@@ -1,14 +1,15 @@
 //! From the JSON form of Envoy's API to protobuf.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use orlop_api::marin3r::ResourceType;
 use orlop_reconcile::{Problem, json_hash};
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage};
+use prost_reflect::{DescriptorPool, DynamicMessage, ReflectMessage};
 use serde_json::Value;
 
-use crate::snapshot::{Encoded, message_name};
+use crate::references::{self, References, part};
+use crate::snapshot::{Encoded, Sockets, message_name};
 
 /// Written by `cargo xtask codegen`.
 const DESCRIPTORS: &[u8] = include_bytes!("../envoy-api/descriptors.bin");
@@ -24,7 +25,7 @@ impl Decoder {
         type_: ResourceType,
         value: &Value,
         field: &str,
-    ) -> Result<Arc<Encoded>, Problem> {
+    ) -> Result<(Encoded, References), Problem> {
         let pool = self.0.get_or_init(|| DescriptorPool::decode(DESCRIPTORS).unwrap_or_default());
         let name = message_name(type_);
         let descriptor = pool
@@ -42,13 +43,47 @@ impl Decoder {
                 format!("does not fit {name}: {error}."),
             )
         })?;
-        Ok(Arc::new(Encoded {
+        let encoded = Encoded {
             type_,
             name: name_of(type_, value).into(),
             bytes: message.encode_to_vec(),
             hash: json_hash(value),
             generated: false,
-        }))
+            sockets: if type_ == ResourceType::Listener {
+                sockets(&message)
+            } else {
+                Sockets::default()
+            },
+        };
+        Ok((encoded, references::of(&message)))
+    }
+}
+
+fn sockets(listener: &DynamicMessage) -> Sockets {
+    const SETTINGS: [&str; 9] = [
+        "additional_addresses",
+        "address",
+        "bind_to_port",
+        "enable_mptcp",
+        "enable_reuse_port",
+        "freebind",
+        "socket_options",
+        "tcp_fast_open_queue_length",
+        "transparent",
+    ];
+    let mut settings = DynamicMessage::new(listener.descriptor());
+    for (field, value) in listener.fields().filter(|(field, _)| SETTINGS.contains(&field.name())) {
+        settings.set_field(&field, value.clone());
+    }
+    let port = |holder: &DynamicMessage| {
+        part(&part(holder, "address")?, "socket_address")?.get_field_by_name("port_value")?.as_u32()
+    };
+    let more = listener.get_field_by_name("additional_addresses");
+    let more =
+        more.iter().filter_map(|list| list.as_list()).flatten().filter_map(|one| one.as_message());
+    Sockets {
+        settings: settings.encode_to_vec(),
+        ports: more.chain([listener]).filter_map(port).collect(),
     }
 }
 

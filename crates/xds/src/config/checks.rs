@@ -55,8 +55,8 @@ pub(super) fn checked_name(resource: &EnvoyResource) -> Result<&str, (&'static s
     Ok(name)
 }
 
-/// A selector as query text, if all its keys and values are valid.
-pub(crate) fn selector(given: &LabelSelector) -> Option<String> {
+/// A selector, if all its keys and values are valid.
+pub(crate) fn selector(given: &LabelSelector) -> Option<Selector> {
     let is_value = |text: &str| {
         let trimmed = text.trim_matches(['-', '_', '.']);
         text.len() <= 63
@@ -72,5 +72,5 @@ pub(crate) fn selector(given: &LabelSelector) -> Option<String> {
         given.match_labels.iter().flatten().all(|(key, value)| is_key(key) && is_value(value))
             && (given.match_expressions.iter().flatten())
                 .all(|e| is_key(&e.key) && e.values.iter().flatten().all(|value| is_value(value)));
-    Some(Selector::try_from(given.clone()).ok().filter(|_| valid)?.to_string())
+    Selector::try_from(given.clone()).ok().filter(|_| valid)
 }

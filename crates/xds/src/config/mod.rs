@@ -1,24 +1,27 @@
 //! Turns either form of a configuration into one list of resources.
 
 mod checks;
+mod gaps;
 mod validator;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use orlop_api::marin3r::{
-    EnvoyConfig, EnvoyConfigRevision, EnvoyResource, ResourceLists, ResourceType as Type,
+    EnvoyConfig, EnvoyConfigRevision, EnvoyConfigSpec, EnvoyResource, ResourceLists,
+    ResourceType as Type,
 };
-use orlop_reconcile::{Problem, is_dns_subdomain, json_hash};
+use orlop_reconcile::{Problem, is_dns_subdomain, short_hash};
 use serde_json::{Value, json};
 
 pub(crate) use checks::selector;
+pub(crate) use gaps::{Gap, Links};
 pub use validator::Validator;
 
 use self::checks::checked_name;
 use crate::decoder::Decoder;
+use crate::references::References;
 use crate::snapshot::{Encoded, list_name};
 
 /// A well-formed list of resources, whose values may yet fail to decode.
@@ -26,32 +29,15 @@ use crate::snapshot::{Encoded, list_name};
 pub(crate) struct Resources {
     pub(crate) list: Vec<EnvoyResource>,
     /// Where each is in the spec.
-    fields: Vec<String>,
+    pub(crate) fields: Vec<String>,
 }
 
 impl Resources {
     pub(crate) fn of_config(config: &EnvoyConfig) -> Result<Self, Problem> {
         let spec = &config.spec;
-        if spec.node_id.len() > 63 || !is_dns_subdomain(&spec.node_id) {
-            return Err(Problem::new(
-                "spec.nodeID",
-                "cannot name a revision. Use at most 63 of a-z, 0-9, - and dots.",
-            ));
-        }
-        if spec.envoy_api.as_ref().is_some_and(|api| api != "v3") {
-            return Err(Problem::new("spec.envoyAPI", "is not supported. Use v3."));
-        }
-        if spec.serialization.as_ref().is_some_and(|format| format != "json" && format != "yaml") {
-            return Err(Problem::new("spec.serialization", "is not supported. Use json or yaml."));
-        }
-        if spec.resources.is_some() == spec.envoy_resources.is_some() {
-            return Err(Problem::new(
-                "spec.resources",
-                "and spec.envoyResources are both set, or neither. Set one.",
-            ));
-        }
+        check_spec(spec, spec.resources.is_some() != spec.envoy_resources.is_some())?;
         Self::new(
-            &spec.resources,
+            spec.resources.clone(),
             &spec.envoy_resources,
             &spec.serialization,
             &config.metadata.namespace,
@@ -61,15 +47,15 @@ impl Resources {
     pub(crate) fn of_revision(revision: &EnvoyConfigRevision) -> Result<Self, Problem> {
         let spec = &revision.spec;
         Self::new(
-            &spec.resources,
+            spec.resources.clone(),
             &spec.envoy_resources,
             &spec.serialization,
             &revision.metadata.namespace,
         )
     }
 
-    fn new(
-        list: &Option<Vec<EnvoyResource>>,
+    pub(crate) fn new(
+        list: Option<Vec<EnvoyResource>>,
         lists: &Option<ResourceLists>,
         format: &Option<String>,
         namespace: &Option<String>,
@@ -77,7 +63,7 @@ impl Resources {
         let resources = match lists {
             Some(lists) => Self::convert(lists, format.as_deref().unwrap_or("json"), namespace)?,
             None => {
-                let list = list.clone().unwrap_or_default();
+                let list = list.unwrap_or_default();
                 Self {
                     fields: (0..list.len())
                         .map(|index| format!("spec.resources[{index}]"))
@@ -152,25 +138,59 @@ impl Resources {
         )
     }
 
-    /// It does not cover the contents of Secrets or EndpointSlices.
+    /// A hash of the list's JSON with sorted keys. It does not cover the contents of Secrets or EndpointSlices.
     pub(crate) fn version(&self) -> String {
-        json_hash(&json!(self.list)).chars().take(10).collect()
+        // One at a time, as decoded JSON takes twenty times the memory of its text.
+        let text = |resource| {
+            let mut value = json!(resource);
+            value.sort_all_objects();
+            value.to_string()
+        };
+        let list = Vec::from_iter(self.list.iter().map(text)).join(",");
+        short_hash(format!("[{list}]")).chars().take(10).collect()
     }
 
-    /// Encodes the resources that are written out.
+    /// Encodes the resources that are written out, each with its field.
     pub(crate) fn encode(
         &self,
         decoder: &Decoder,
-    ) -> impl Iterator<Item = Result<Arc<Encoded>, Problem>> {
-        let all = self.list.iter().zip(&self.fields);
-        all.filter_map(|(resource, field)| {
-            Some(decoder.encode(
-                resource.type_,
-                resource.value.as_ref()?,
-                &format!("{field}.value"),
-            ))
+    ) -> impl Iterator<Item = Result<(Encoded, References, String), Problem>> {
+        self.list.iter().zip(&self.fields).filter_map(|(resource, field)| {
+            let field = format!("{field}.value");
+            let encoded = decoder.encode(resource.type_, resource.value.as_ref()?, &field);
+            Some(encoded.map(|(encoded, references)| (encoded, references, field)))
         })
     }
+
+    /// The type and name of each.
+    pub(crate) fn names(&self) -> impl Iterator<Item = (Type, &str)> {
+        self.list
+            .iter()
+            .map(|resource| (resource.type_, checked_name(resource).unwrap_or_default()))
+    }
+}
+
+/// Checks all of a spec but its resources.
+pub(crate) fn check_spec(spec: &EnvoyConfigSpec, has_one_form: bool) -> Result<(), Problem> {
+    if spec.node_id.len() > 63 || !is_dns_subdomain(&spec.node_id) {
+        return Err(Problem::new(
+            "spec.nodeID",
+            "cannot name a revision. Use at most 63 of a-z, 0-9, - and dots.",
+        ));
+    }
+    if spec.envoy_api.as_ref().is_some_and(|api| api != "v3") {
+        return Err(Problem::new("spec.envoyAPI", "is not supported. Use v3."));
+    }
+    if spec.serialization.as_ref().is_some_and(|format| format != "json" && format != "yaml") {
+        return Err(Problem::new("spec.serialization", "is not supported. Use json or yaml."));
+    }
+    if !has_one_form {
+        return Err(Problem::new(
+            "spec.resources",
+            "and spec.envoyResources are both set, or neither. Set one.",
+        ));
+    }
+    Ok(())
 }
 
 /// The API server stores `50.0` as `50`, and a revision must equal what it was made from.
@@ -218,7 +238,7 @@ mod tests {
             { "type": "cluster", "value": value },
             { "type": "secret", "generateFromTlsSecret": "s", "blueprint": "tlsCertificate" },
         ]});
-        let expected = Resources::of_config(&config(new)).unwrap().version();
+        let expected = Resources::of_config(&config(new.clone())).unwrap().version();
         let base64 = STANDARD.encode(value.to_string());
         for (format, text) in [
             ("json", &*value.to_string()),
@@ -230,10 +250,11 @@ mod tests {
             )
             .unwrap();
             assert_eq!(
-                Resources::new(&None, &lists, &Some(format.into()), &None).unwrap().version(),
+                Resources::new(None, &lists, &Some(format.into()), &None).unwrap().version(),
                 expected
             );
         }
+        assert_eq!(expected, orlop_reconcile::json_hash(&new["resources"])[..10]);
         assert_eq!(
             Resources::default().version(),
             "4f53cda18c",
