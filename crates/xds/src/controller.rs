@@ -1,23 +1,25 @@
+use std::convert::identity;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, ResourceExt};
+use kube::{Api, Resource};
 use orlop_api::marin3r::{self, EnvoyConfig, EnvoyConfigRevision};
 use orlop_reconcile::{
-    Backoff, Context, Controller, Decoded, EditSummary, Error, Identity, Loop, Namespaced,
-    Permission, Plan, QueueSettings, Update, Watch, async_trait,
+    Backoff, Context, Controller, EditSummary, Error, Identity, Loop, Namespaced, Permission, Plan,
+    QueueSettings, Truth, Update, Watch, async_trait, find_condition, lock,
 };
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use crate::ads::{self, Hub, Metrics, Tls};
-use crate::revisions::{NODE_LABEL, RevisionReconciler, is_tainted, node_of};
-use crate::serving::{Serving, Source};
+use crate::revisions::{Inputs, RevisionReconciler, is_tainted};
+use crate::sources::Slice;
 use crate::startup::Startup;
+use crate::store::{Objects, OfNode, Stored, node_of};
 use crate::{NAME, TlsError};
 
 /// How long one node that cannot be served may keep the server from all the others.
@@ -58,8 +60,10 @@ impl DiscoveryServer {
         let mut queue = QueueSettings::default();
         // Endpoints go stale while a node waits.
         queue.backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
-        let serving = Serving::new(&self.namespace, self.hub.clone());
-        let reconciler = Arc::new(RevisionReconciler::new(serving, startup));
+        // A few large EnvoyConfigs that wait to be encoded must leave room for the rest.
+        queue.workers = 16;
+        let reconciler =
+            Arc::new(RevisionReconciler::new(&self.namespace, self.hub.clone(), startup));
         (Loop::new(context, NAME, queue).with(reconciler.clone()), reconciler)
     }
 
@@ -104,54 +108,57 @@ impl Controller for DiscoveryServer {
     async fn run(&self, context: Context) -> Result<(), Error> {
         let (passes, reconciler) =
             self.passes(&context, Startup::holding(context.readiness.hold()));
-        let trigger = |node: &String| passes.trigger(reconciler.key(node));
-        let configs = self.watch(&context, |config: Decoded<EnvoyConfig>| {
-            (node_of(&config).to_owned(), EditSummary::of(&config))
-        });
-        let revisions = self.watch(&context, |revision: Decoded<EnvoyConfigRevision>| {
-            let node = revision.labels().get(NODE_LABEL).cloned().unwrap_or_default();
-            (node, EditSummary::of(&revision), revision.0.as_ref().is_ok_and(is_tainted))
-        });
-        let secrets = self.watch(&context, drop::<Identity<Secret>>).trigger_only();
-        let slices = self.watch(&context, drop::<Identity<EndpointSlice>>).trigger_only();
-        let known = configs.cache();
+        let Inputs { configs, revisions, sources, startup, .. } = &reconciler.inputs;
+        let trigger =
+            |nodes: Vec<String>| nodes.iter().for_each(|node| passes.trigger(reconciler.key(node)));
+        let config_watch = self.watch(&context, identity::<Stored<EnvoyConfig>>);
+        let revision_watch = self.watch(&context, identity::<Stored<EnvoyConfigRevision>>);
+        let secret_watch = self.watch(&context, drop::<Identity<Secret>>).trigger_only();
+        let slice_watch = self.watch(&context, |slice: EndpointSlice| Arc::new(Slice::from(slice)));
+        let known = config_watch.cache();
 
-        let on_config = |update: Update<'_, (String, _)>| {
-            let Update::Changed { key, old, new } = update else {
-                return reconciler.startup.listed();
-            };
-            reconciler.note_config(name_in(key), new.map(|(node, _)| node.as_str()));
-            new.inspect(|(node, _)| reconciler.startup.await_node(node));
-            old.into_iter().chain(new).for_each(|(node, _)| trigger(node));
+        let on_config = |update: Update<'_, Stored<EnvoyConfig>>| {
+            match &update {
+                Update::Changed { old: None, new: Some(new), .. } => {
+                    startup.await_node(node_of(new))
+                }
+                Update::Changed { .. } => {}
+                _ => startup.listed(),
+            }
+            trigger(take_in(configs, &update, is_reported));
         };
-        let on_revision = |update: Update<'_, (String, _, _)>| {
-            if let Update::Changed { old, new, .. } = update {
-                old.into_iter().chain(new).for_each(|(node, ..)| trigger(node));
+        let on_revision = |update: Update<'_, Stored<EnvoyConfigRevision>>| {
+            trigger(take_in(revisions, &update, |revision| {
+                (is_tainted(revision), revision.status.is_some())
+            }));
+            if matches!(update, Update::Synced) {
+                trigger(lock(configs).nodes());
             }
         };
-        let sources = &reconciler.serving.sources;
         let on_secret = |update: Update<'_, ()>| match update {
-            Update::Changed { key, .. } => {
-                sources.readers(&Source::Secret(name_in(key).into())).iter().for_each(trigger)
-            }
-            _ => sources.readers_of_any(|_| true).iter().for_each(trigger),
+            Update::Changed { key, .. } => trigger(sources.secret_changed(Some(name_in(key)))),
+            _ => trigger(sources.secret_changed(None)),
+        };
+        let on_slice = |update: Update<'_, Arc<Slice>>| match update {
+            Update::Changed { key, new, .. } => trigger(sources.slice_changed(key, new.cloned())),
+            _ => trigger(sources.slices_listed()),
         };
         let on_streams = async {
             loop {
-                self.hub.changed_nodes().await.iter().for_each(trigger);
+                trigger(Vec::from_iter(self.hub.changed_nodes().await));
             }
         };
         let patience = async {
             known.settled().await;
             tokio::time::sleep(FIRST_PASS_LIMIT).await;
-            reconciler.startup.give_up();
+            startup.give_up();
         };
         let (served, ..) = tokio::join!(
             self.serve(context.clone()),
-            configs.run(on_config),
-            revisions.run(on_revision),
-            secrets.run(on_secret),
-            slices.run(|_| sources.readers(&Source::EndpointSlices).iter().for_each(trigger)),
+            config_watch.run(on_config),
+            revision_watch.run(on_revision),
+            secret_watch.run(on_secret),
+            slice_watch.run(on_slice),
             context.stop.run_until_cancelled(async { tokio::join!(on_streams, patience) }),
             passes.run([]),
         );
@@ -162,6 +169,41 @@ impl Controller for DiscoveryServer {
     async fn plan(&self, context: Context) -> Result<Plan, Error> {
         self.passes(&context, Startup::default()).0.preview().await
     }
+}
+
+/// Stores an update, and returns the nodes that need a pass for it.
+///
+/// Of a status only `gist` counts. Two servers overlap in a rollout, and must not answer each other's reports.
+fn take_in<K: Clone + OfNode + Resource, T: PartialEq>(
+    objects: &Mutex<Objects<K>>,
+    update: &Update<'_, Stored<K>>,
+    gist: fn(&K) -> T,
+) -> Vec<String> {
+    match *update {
+        Update::Changed { old, new, .. } => {
+            lock(objects).replace(old, new);
+            let summary = |object: &Stored<K>| {
+                (EditSummary::of(object), object.brief.0.as_ref().ok().map(gist))
+            };
+            let changed =
+                old.into_iter().chain(new).filter(|_| old.map(summary) != new.map(summary));
+            changed.map(|object| node_of(object).to_owned()).collect()
+        }
+        Update::Synced => {
+            lock(objects).listed();
+            Vec::new()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// False if its status was wiped, or if the operator has marked it as having no server.
+fn is_reported(config: &EnvoyConfig) -> bool {
+    let ready = config
+        .status
+        .as_ref()
+        .and_then(|status| find_condition(status.conditions.as_ref()?, "Ready"));
+    ready.is_some_and(|ready| Truth::of(ready) != Truth::Unknown)
 }
 
 fn name_in(key: &str) -> &str {

@@ -19,11 +19,12 @@ mod ads;
 mod config;
 mod controller;
 mod decoder;
-mod generated;
+mod references;
 mod revisions;
-mod serving;
 mod snapshot;
+mod sources;
 mod startup;
+mod store;
 
 pub use ads::TlsError;
 pub use config::Validator;
