@@ -40,6 +40,7 @@ pub(crate) fn type_of(url: &str) -> Option<Type> {
 }
 
 /// One resource. It has no `Debug`, as it may be a private key.
+#[derive(Clone, Default)]
 pub(crate) struct Encoded {
     pub(crate) type_: Type,
     pub(crate) name: String,
@@ -48,6 +49,16 @@ pub(crate) struct Encoded {
     pub(crate) hash: String,
     /// It comes from a Secret or from EndpointSlices, and so is no fault of a revision's.
     pub(crate) generated: bool,
+    /// Only a listener has any.
+    pub(crate) sockets: Sockets,
+}
+
+/// Where a listener listens.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Sockets {
+    /// Its addresses, and the options that Envoy cannot change on an open socket, encoded.
+    pub(crate) settings: Vec<u8>,
+    pub(crate) ports: BTreeSet<u32>,
 }
 
 /// The resources of one type.
@@ -65,6 +76,15 @@ impl Set {
             resources.into_iter().map(|r| (r.name.clone(), r)).collect();
         let hashes: String = resources.values().map(|resource| resource.hash.as_str()).collect();
         Arc::new(Self { version: short_hash(hashes), resources, whole: OnceLock::new() })
+    }
+
+    /// A set on the way to another, whose version says so.
+    pub(crate) fn at(
+        version: String,
+        resources: impl IntoIterator<Item = Arc<Encoded>>,
+    ) -> Arc<Self> {
+        let resources = resources.into_iter().map(|r| (r.name.clone(), r)).collect();
+        Arc::new(Self { version, resources, whole: OnceLock::new() })
     }
 
     /// The `resources` of a response, encoded. Streams that follow them all share one copy.
@@ -85,26 +105,34 @@ impl Set {
     }
 }
 
+/// A set of every type.
+pub(crate) type Sets = BTreeMap<Type, Arc<Set>>;
+
+pub(crate) fn sets_of(resources: &[Arc<Encoded>]) -> Sets {
+    let set =
+        |type_| Set::new(resources.iter().filter(|resource| resource.type_ == type_).cloned());
+    TYPES.map(|(type_, ..)| (type_, set(type_))).into()
+}
+
 /// All that one node is served.
+#[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     /// The UID of the revision that it was made from.
     pub(crate) revision: String,
-    /// Every type has one.
-    pub(crate) sets: BTreeMap<Type, Arc<Set>>,
+    pub(crate) sets: Sets,
+    /// The clusters and listeners of the node's revisions. A client that reconnects may have any of them.
+    pub(crate) earlier: Vec<(Type, Arc<Set>)>,
+    /// The listener that keeps a starting Envoy from turning ready.
+    pub(crate) gate: Option<Arc<Encoded>>,
 }
 
 impl Snapshot {
-    pub(crate) fn new(revision: &str, resources: &[Arc<Encoded>]) -> Self {
-        let set =
-            |type_| Set::new(resources.iter().filter(|resource| resource.type_ == type_).cloned());
-        Self {
-            revision: revision.into(),
-            sets: TYPES.map(|(type_, ..)| (type_, set(type_))).into(),
-        }
-    }
-
     pub(crate) fn find(&self, type_: Type, name: &str) -> Option<&Arc<Encoded>> {
         self.sets.get(&type_)?.resources.get(name)
+    }
+
+    pub(crate) fn has_any(&self, type_: Type) -> bool {
+        self.sets.get(&type_).is_some_and(|set| !set.resources.is_empty())
     }
 
     /// The version of each type, by the name of its list.

@@ -8,8 +8,9 @@ use orlop_reconcile::lock;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::session::{AckState, Counts, Session};
-use crate::snapshot::Snapshot;
+use super::session::Session;
+use super::subscription::{AckState, Counts};
+use crate::snapshot::{Snapshot, list_name};
 
 /// What one live stream says.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +19,10 @@ pub(crate) struct StreamReport {
     /// The UID of the revision that its answers are about.
     pub(crate) revision: Option<String>,
     pub(crate) ack_states: BTreeMap<Type, AckState>,
+    /// It has accepted all of that revision, whatever it makes of later endpoints and secrets.
+    pub(crate) has_accepted: bool,
+    /// It has never accepted all that it needs to serve.
+    pub(crate) is_starting: bool,
     /// Since when something has been pending.
     pub(crate) pending_since: Option<Instant>,
     pub(super) counts: BTreeMap<Type, Counts>,
@@ -87,6 +92,7 @@ impl Hub {
     }
 
     pub(super) fn join(self: &Arc<Self>, node: String, pod: String) -> Member {
+        tracing::info!(node, pod, "a client connected");
         let mut state = lock(&self.state);
         state.streams += 1;
         let stream = state.streams;
@@ -124,23 +130,43 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub(super) fn report(&self, session: &Session) {
+    pub(super) fn report(&self, session: &Session, now: Instant) {
         let (ack_states, counts) = (session.ack_states(), session.counts());
-        let pending = ack_states.values().any(|ack_state| *ack_state == AckState::Pending);
-        let rejects =
-            ack_states.values().any(|ack_state| matches!(ack_state, AckState::Rejected(_)));
+        let is_pending = session.may_ask_for_more(now)
+            || ack_states.values().any(|ack_state| *ack_state == AckState::Pending);
+        let is_stuck =
+            ack_states.values().any(|s| matches!(s, AckState::Rejected(_) | AckState::Lacks(_)));
         let mut state = lock(&self.hub.state);
         let Some(client) =
             state.nodes.get_mut(&self.node).and_then(|node| node.clients.get_mut(&self.stream))
         else {
             return;
         };
-        let changed =
-            client.ack_states != ack_states || client.revision.as_ref() != session.revision();
-        client.pending_since = pending.then(|| client.pending_since.unwrap_or_else(Instant::now));
-        (client.revision, client.ack_states, client.counts) =
-            (session.revision().cloned(), ack_states, counts);
-        if changed && (rejects || !pending) {
+        for (type_, ack_state) in
+            ack_states.iter().filter(|(t, s)| client.ack_states.get(t) != Some(s))
+        {
+            if let AckState::Rejected(reason) = ack_state {
+                let (node, pod, resources) = (&self.node, &client.pod, list_name(*type_));
+                tracing::warn!(node, pod, resources, reason, "a client rejected what it was sent");
+            }
+        }
+        let is_same_revision = client.revision.as_ref() == session.revision();
+        let has_accepted = (is_same_revision && client.has_accepted) || !(is_pending || is_stuck);
+        let changed = client.ack_states != ack_states
+            || !is_same_revision
+            || client.has_accepted != has_accepted;
+        // A pass notes how long it takes, in case it never answers.
+        let has_fallen_behind = is_pending && client.pending_since.is_none();
+        *client = StreamReport {
+            pod: std::mem::take(&mut client.pod),
+            revision: session.revision().cloned(),
+            ack_states,
+            has_accepted,
+            is_starting: session.is_starting(),
+            pending_since: is_pending.then(|| client.pending_since.unwrap_or(now)),
+            counts,
+        };
+        if has_fallen_behind || (changed && (is_stuck || !is_pending)) {
             self.hub.announce(&mut state, &self.node);
         }
     }
@@ -149,8 +175,12 @@ impl Member {
 impl Drop for Member {
     fn drop(&mut self) {
         let mut state = lock(&self.hub.state);
-        state.nodes.get_mut(&self.node).map(|node| node.clients.remove(&self.stream));
+        let client =
+            state.nodes.get_mut(&self.node).and_then(|node| node.clients.remove(&self.stream));
         state.forget_if_unused(&self.node);
         self.hub.announce(&mut state, &self.node);
+        drop(state);
+        let pod = client.map(|client| client.pod);
+        tracing::info!(node = self.node, pod, "a client disconnected");
     }
 }

@@ -11,7 +11,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use super::Hub;
-use super::session::Counts;
+use super::subscription::Counts;
 use crate::snapshot::type_url;
 
 pub(crate) struct Metrics(pub(crate) Arc<Hub>);

@@ -78,8 +78,8 @@ async fn converse(
         .node
         .take()
         .ok_or_else(|| Status::invalid_argument("the first request must have a node"))?;
-    let (pod, mut session) = (pod_name(&node), Session::default());
-    tracing::debug!(node = node.id, pod, "a client connected");
+    let pod = pod_name(&node);
+    let mut session = Session::new(node.user_agent_name == "envoy", Instant::now());
     session.receive(first, Instant::now());
     let conversation = Conversation { requests, session, member: hub.join(node.id, pod) };
     // A response is made only when the client can take it, so a stuck one has no queue.
@@ -106,7 +106,7 @@ impl Conversation {
         loop {
             let now = Instant::now();
             let response = self.session.respond(now);
-            self.member.report(&self.session);
+            self.member.report(&self.session, now);
             if response.is_some() {
                 return response;
             }

@@ -1,6 +1,6 @@
 //! The xDS protocol on one stream. No clock and no I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,58 +8,25 @@ use envoy_types::pb::envoy::service::discovery::v3::{DiscoveryRequest, Discovery
 use orlop_api::marin3r::ResourceType as Type;
 use tokio::time::Instant;
 
+use super::gate::{self, Gate};
 use super::grpc::Response;
+use super::subscription::{AckState, Counts, Payload, Subscription};
+use super::transition;
 use crate::snapshot::{Set, Snapshot, TYPES, type_of, type_url};
 
-/// One rejection may be bad luck, such as a port that is about to be freed.
-const REJECTIONS: u32 = 5;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Envoy itself gives up on a cluster's endpoints after 15 s.
 const WARMING_LIMIT: Duration = Duration::from_secs(20);
 /// The types that can send traffic to a cluster.
 const USE_CLUSTERS: [Type; 4] =
     [Type::ExtensionConfig, Type::Listener, Type::ScopedRoute, Type::Route];
 
-/// What a client makes of the current version of one type.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum AckState {
-    Accepted,
-    Pending,
-    /// It has rejected it as often as we offer it. This is its message.
-    Rejected(String),
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Counts {
-    pub(crate) requests: u64,
-    pub(crate) acks: u64,
-    pub(crate) nacks: u64,
-    pub(crate) accepted_version: Option<String>,
-}
-
-struct Sent {
-    set: Arc<Set>,
-    nonce: String,
-    at: Instant,
-    answer: Option<Result<(), String>>,
-}
-
-#[derive(Default)]
-struct Subscription {
-    /// `None` is the wildcard.
-    names: Option<BTreeSet<String>>,
-    /// Once it has, an empty list means nothing, and no longer everything.
-    has_named: bool,
-    sent: Option<Sent>,
-    accepted: Option<Arc<Set>>,
-    rejections: u32,
-    /// When to send again, even at the same version.
-    resend: Option<Instant>,
-    counts: Counts,
-}
-
-#[derive(Default)]
 pub(super) struct Session {
+    is_envoy: bool,
+    /// Until then, an Envoy may be warming clusters, and ask for more types afterwards.
+    warm_by: Instant,
+    /// It has quoted a version from an earlier stream.
+    is_resumed: bool,
+    gate: Gate,
     snapshot: Option<Arc<Snapshot>>,
     subscriptions: BTreeMap<Type, Subscription>,
     nonces: u64,
@@ -68,6 +35,19 @@ pub(super) struct Session {
 }
 
 impl Session {
+    pub(super) fn new(is_envoy: bool, now: Instant) -> Self {
+        Self {
+            is_envoy,
+            warm_by: now + WARMING_LIMIT,
+            is_resumed: false,
+            gate: Gate::Open,
+            snapshot: None,
+            subscriptions: BTreeMap::new(),
+            nonces: 0,
+            warming_in_vain: false,
+        }
+    }
+
     pub(super) fn offer(&mut self, snapshot: Arc<Snapshot>, now: Instant) {
         // A change to one type can mend another, as a new cluster or secret mends a listener.
         let secrets =
@@ -86,62 +66,35 @@ impl Session {
     pub(super) fn receive(&mut self, request: DiscoveryRequest, now: Instant) {
         let Some(type_) = type_of(&request.type_url) else { return };
         let subscription = self.subscriptions.entry(type_).or_default();
-        subscription.counts.requests += 1;
-        // It has not seen our last response yet, and will ask again when it has.
-        if subscription.sent.as_ref().is_some_and(|sent| sent.nonce != request.response_nonce) {
-            return;
+        if subscription.counts.requests == 0 {
+            self.is_resumed |= !request.version_info.is_empty();
+            subscription.quoted = Some(request.version_info.clone());
+            if type_ == Type::Listener && self.is_envoy {
+                self.gate = Gate::for_envoy(&request.version_info, self.is_resumed);
+            }
         }
-        let names = BTreeSet::from_iter(request.resource_names);
-        subscription.has_named |= !names.is_empty();
-        let names = (subscription.has_named && !names.contains("*")).then_some(names);
-        let (grown, same) = match (&subscription.names, &names) {
-            (Some(old), Some(new)) => (!new.is_subset(old), old == new),
-            (old, new) => (old.is_some() || new.is_some(), old == new),
-        };
         let is_new =
             |name: &&String| subscription.names.as_ref().is_none_or(|old| !old.contains(*name));
         let is_absent =
             |name: &String| self.snapshot.as_ref().is_some_and(|s| s.find(type_, name).is_none());
         // A cluster that warms on something that we lack would only make everything else wait.
         self.warming_in_vain |= matches!(type_, Type::Secret | Type::Endpoint)
-            && names.iter().flatten().filter(is_new).any(is_absent);
-        subscription.names = names;
-        let Some(sent) = &mut subscription.sent else { return };
-
-        match (request.error_detail, sent.answer.is_none()) {
-            (Some(error), true) => {
-                sent.answer = Some(Err(error.message));
-                subscription.counts.nacks += 1;
-                // Offered a bad secret again, Envoy acknowledges it without loading it.
-                let count =
-                    if type_ == Type::Secret { REJECTIONS } else { subscription.rejections + 1 };
-                subscription.rejections = count.min(REJECTIONS);
-                let pause = FIRST_RETRY * 2u32.pow(subscription.rejections - 1);
-                subscription.resend = subscription
-                    .resend
-                    .or((subscription.rejections < REJECTIONS).then(|| now + pause));
-            }
-            (None, true) => {
-                sent.answer = Some(Ok(()));
-                subscription.counts.acks += 1;
-                subscription.counts.accepted_version = Some(sent.set.version.clone());
-                (subscription.accepted, subscription.rejections) = (Some(sent.set.clone()), 0);
-            }
-            // It looks like a repeated ACK, and is something that warms and waits for these resources.
-            (None, false)
-                if same && subscription.names.is_some() && subscription.rejections == 0 =>
-            {
-                subscription.resend = Some(now);
-            }
-            (_, false) => {}
-        }
-        if grown {
-            subscription.resend = Some(now);
+            && request.resource_names.iter().filter(is_new).any(is_absent);
+        subscription.receive(type_, request, now);
+        let answer = subscription.sent.as_ref().and_then(|sent| sent.answer.as_ref());
+        if let (Type::Listener, Gate::Closing, Some(answer)) = (type_, self.gate, answer) {
+            // An Envoy that cannot take the gate must not blame the revision for it.
+            self.gate = if answer.is_ok() { Gate::Closed } else { Gate::Open };
         }
     }
 
     /// The next response that is due. Make before break: new clusters go first, and old ones last.
     pub(super) fn respond(&mut self, now: Instant) -> Option<Response> {
+        self.look_up_quoted_versions();
+        if self.gate == Gate::Closed && self.ack_states().values().all(|s| *s == AckState::Accepted)
+        {
+            self.gate = Gate::Open;
+        }
         let held = self.awaits_clusters(now);
         let (type_, set) = TYPES.iter().find_map(|(type_, ..)| {
             let (subscription, set) = (self.subscriptions.get(type_)?, self.wanted(*type_)?);
@@ -160,13 +113,8 @@ impl Session {
             nonce: self.nonces.to_string(),
             ..DiscoveryResponse::default()
         };
-        let response = Response { head, resources: set.encoded(subscription.names.as_ref()) };
-        if !subscription.was_sent(&set) {
-            subscription.rejections = 0;
-        }
-        subscription.sent =
-            Some(Sent { set, nonce: response.head.nonce.clone(), at: now, answer: None });
-        subscription.resend = None;
+        let response = Response { head, resources: set.encoded(subscription.names.as_deref()) };
+        subscription.send(set, response.head.nonce.clone(), now);
         // A changed cluster warms until its endpoints are sent again, and is not acknowledged before.
         if let (Type::Cluster, Some(endpoints)) =
             (type_, self.subscriptions.get_mut(&Type::Endpoint))
@@ -183,31 +131,31 @@ impl Session {
             self.subscriptions.get(&Type::Cluster).and_then(|clusters| clusters.sent.as_ref());
         let warming =
             clusters.filter(|sent| sent.answer.is_none()).map(|sent| sent.at + WARMING_LIMIT);
-        self.subscriptions
-            .values()
-            .filter_map(|s| s.resend)
-            .chain(warming)
-            .filter(|at| *at > now)
-            .min()
+        let asking = self.may_ask_for_more(now).then_some(self.warm_by);
+        let resends = self.subscriptions.values().filter_map(|s| s.resend);
+        resends.chain(warming).chain(asking).filter(|at| *at > now).min()
     }
 
     pub(super) fn revision(&self) -> Option<&String> {
         self.snapshot.as_ref().map(|snapshot| &snapshot.revision)
     }
 
+    /// It is an Envoy that has never accepted all that it needs to serve.
+    pub(super) fn is_starting(&self) -> bool {
+        let has_listeners = self.subscriptions.contains_key(&Type::Listener);
+        self.gate != Gate::Open || (self.is_envoy && !self.is_resumed && !has_listeners)
+    }
+
+    /// It is an Envoy that has yet to ask for the clusters or listeners that there are.
+    pub(super) fn may_ask_for_more(&self, now: Instant) -> bool {
+        [Type::Cluster, Type::Listener].iter().any(|type_| self.may_ask_for(*type_, now))
+    }
+
     pub(super) fn ack_states(&self) -> BTreeMap<Type, AckState> {
-        let ack_state = |type_, subscription: &Subscription| {
-            let current = self.wanted(type_).is_some_and(|set| subscription.was_sent(&set));
-            match subscription.sent.as_ref().and_then(|sent| sent.answer.as_ref()) {
-                Some(Ok(())) if current => AckState::Accepted,
-                Some(Err(message)) if current && subscription.rejections >= REJECTIONS => {
-                    AckState::Rejected(message.clone())
-                }
-                _ => AckState::Pending,
-            }
-        };
         let active = self.subscriptions.iter().filter(|(_, subscription)| subscription.is_active());
-        active.map(|(type_, subscription)| (*type_, ack_state(*type_, subscription))).collect()
+        active
+            .map(|(type_, _)| (*type_, self.ack_state(*type_).unwrap_or(AckState::Pending)))
+            .collect()
     }
 
     pub(super) fn counts(&self) -> BTreeMap<Type, Counts> {
@@ -217,53 +165,75 @@ impl Session {
             .collect()
     }
 
-    /// The snapshot's set; for clusters, also the removed ones that routes may still lead to.
-    fn wanted(&self, type_: Type) -> Option<Arc<Set>> {
-        let set = self.snapshot.as_ref()?.sets.get(&type_)?;
-        let before =
-            self.subscriptions.get(&type_).and_then(|subscription| subscription.accepted.as_ref());
-        let before =
-            before.filter(|before| type_ == Type::Cluster && before.version != set.version);
-        let removed = before.iter().flat_map(|before| before.resources.values());
-        let removed: Vec<_> =
-            removed.filter(|cluster| !set.resources.contains_key(&cluster.name)).collect();
-        if removed.is_empty() || USE_CLUSTERS.iter().all(|type_| self.has_settled(*type_)) {
-            return Some(set.clone());
+    fn ack_state(&self, type_: Type) -> Option<AckState> {
+        let (subscription, wanted) = (self.subscriptions.get(&type_)?, self.wanted(type_)?);
+        let is_gated = self.gate != Gate::Open;
+        let state = subscription.ack_state(type_, &wanted, is_gated);
+        // A running Envoy also asks for what its draining listeners had.
+        if is_gated && state == AckState::Accepted && matches!(type_, Type::Route | Type::Secret) {
+            let mut names = subscription.names.iter().flat_map(|names| names.iter());
+            let lacking =
+                names.find(|name| *name != gate::NAME && !wanted.resources.contains_key(*name));
+            return Some(lacking.cloned().map_or(state, AckState::Lacks));
         }
-        Some(Set::new(set.resources.values().chain(removed).cloned()))
+        Some(state)
+    }
+
+    fn look_up_quoted_versions(&mut self) {
+        let Some(snapshot) = &self.snapshot else { return };
+        for (type_, subscription) in &mut self.subscriptions {
+            if let Some(version) = subscription.quoted.take() {
+                let set = transition::quoted(snapshot, *type_, &version);
+                subscription.accepted = set.map(|set| Payload { set, names: None });
+            }
+        }
+    }
+
+    /// The snapshot's set, or a step on the way to it.
+    fn wanted(&self, type_: Type) -> Option<Arc<Set>> {
+        let snapshot = self.snapshot.as_ref()?;
+        let (set, subscription) = (snapshot.sets.get(&type_)?, self.subscriptions.get(&type_)?);
+        let before = subscription.accepted.as_ref().map(|accepted| &accepted.set);
+        // By its first answer, a client that reconnects has asked for all the types that it follows.
+        let routes_have_moved = || {
+            subscription.counts.acks > 0
+                && USE_CLUSTERS.iter().all(|type_| self.has_settled(*type_))
+        };
+        let step = match (type_, before.filter(|before| before.version != set.version)) {
+            (Type::Listener, _) if self.gate != Gate::Open => {
+                snapshot.gate.as_ref().and_then(|gate| self.gate.around(set, gate))
+            }
+            (Type::Listener, Some(before)) => transition::listeners(before, set),
+            (Type::Cluster, Some(before)) if !routes_have_moved() => {
+                transition::clusters(before, set)
+            }
+            _ => None,
+        };
+        Some(step.unwrap_or_else(|| set.clone()))
     }
 
     fn has_settled(&self, type_: Type) -> bool {
-        let Some(subscription) = self.subscriptions.get(&type_).filter(|s| s.is_active()) else {
-            return true;
-        };
-        let accepted = subscription.sent.as_ref().is_some_and(|sent| sent.answer == Some(Ok(())));
-        accepted
-            && subscription.resend.is_none()
-            && self.wanted(type_).is_some_and(|set| subscription.was_sent(&set))
+        !self.subscriptions.get(&type_).is_some_and(Subscription::is_active)
+            || self.ack_state(type_) == Some(AckState::Accepted)
+    }
+
+    fn may_ask_for(&self, type_: Type, now: Instant) -> bool {
+        self.is_envoy
+            && now < self.warm_by
+            && !self.subscriptions.contains_key(&type_)
+            && self.snapshot.as_ref().is_some_and(|snapshot| snapshot.has_any(type_))
     }
 
     /// A route to a cluster that is still warming, or was rejected, would fail requests.
     fn awaits_clusters(&self, now: Instant) -> bool {
-        let sent = self
-            .subscriptions
-            .get(&Type::Cluster)
-            .filter(|s| s.is_active())
-            .and_then(|s| s.sent.as_ref());
+        // An Envoy that reconnects while a cluster warms asks for clusters only afterwards.
+        if self.is_resumed && self.may_ask_for(Type::Cluster, now) {
+            return true;
+        }
+        let sent = self.subscriptions.get(&Type::Cluster).and_then(|s| s.sent.as_ref());
         sent.is_some_and(|sent| match &sent.answer {
             None => now < sent.at + WARMING_LIMIT && !self.warming_in_vain,
             Some(answer) => answer.is_err(),
         })
-    }
-}
-
-impl Subscription {
-    fn is_active(&self) -> bool {
-        self.names.as_ref().is_none_or(|names| !names.is_empty())
-    }
-
-    /// A rejected response may be applied in part, so what counts is what was sent, not accepted.
-    fn was_sent(&self, set: &Set) -> bool {
-        self.sent.as_ref().is_some_and(|sent| sent.set.version == set.version)
     }
 }
