@@ -1,8 +1,5 @@
 //! The status of an EnvoyConfig and of its revisions.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -10,23 +7,26 @@ use kube::Resource;
 use orlop_api::marin3r::{
     EnvoyConfig, EnvoyConfigRevision as Revision, ResourceType as Type, RevisionReference,
 };
-use orlop_reconcile::{Conditions, Truth, Verdict, find_condition};
+use orlop_reconcile::{Conditions, Progress, Truth, Verdict, find_condition};
 
-use super::apply::Delivery;
-use super::history::{self, ACCEPTED, PUBLISHED, TAINTED};
-use super::plan::Choice;
-use crate::ads::{AckState, StreamReport};
+use super::choice::Choice;
+use super::clients::{Clients, Tally};
+use super::history::{self, ACCEPTED, PUBLISHED};
+use super::offer::a_few;
 use crate::snapshot::{Snapshot, list_name};
 
-/// How long a client may take over a change before it counts as lagging.
-pub(super) const LAG: Duration = Duration::from_secs(10);
 const IN_SYNC: &str = "ResourcesInSync";
+const CLIENTS: &str = "ClientsInSync";
 
 /// What a pass has published, and how that is going.
 pub(super) struct Publication<'a> {
     pub(super) choice: Choice,
-    pub(super) served: &'a Delivery,
+    pub(super) served: Option<&'a Snapshot>,
     pub(super) clients: Clients,
+    /// The server is new, and Envoys may still be on their way back.
+    pub(super) is_reconnecting: bool,
+    pub(super) unusable_sources: Option<Verdict>,
+    pub(super) missing_references: Option<Verdict>,
 }
 
 impl Publication<'_> {
@@ -34,95 +34,99 @@ impl Publication<'_> {
         self.choice.published == revision.metadata.name
     }
 
-    fn snapshot_of(&self, revision: &Revision) -> Option<&Snapshot> {
-        self.served
-            .snapshot
-            .as_deref()
-            .filter(|served| revision.metadata.uid.as_ref() == Some(&served.revision))
-    }
-
-    pub(super) fn needs(&self, revision: &Revision) -> bool {
+    pub(super) fn is_desired(&self, revision: &Revision) -> bool {
         self.choice.desired == revision.metadata.name
-            || self.is_published(revision)
-            || self.snapshot_of(revision).is_some()
     }
-}
 
-/// How the connected Envoys fare with what is served.
-#[derive(Default)]
-pub(super) struct Clients {
-    pub(super) pending: bool,
-    /// One of them has accepted all of it.
-    accepted: bool,
-    rejecting: BTreeSet<String>,
-    lagging: BTreeSet<String>,
-}
+    pub(super) fn snapshot_of(&self, revision: &Revision) -> Option<&Snapshot> {
+        self.served.filter(|served| revision.metadata.uid.as_ref() == Some(&served.revision))
+    }
 
-impl Clients {
-    pub(super) fn of(clients: &[StreamReport], served: Option<&Snapshot>) -> Self {
-        let mut summary = Self::default();
-        let Some(served) = served else { return summary };
-        for client in clients {
-            let pod = if client.pod.is_empty() { "An unnamed client" } else { &client.pod };
-            let current = client.revision.as_ref() == Some(&served.revision);
-            summary.pending |= !current || client.pending_since.is_some();
-            summary.accepted |= current
-                && client.ack_states.contains_key(&Type::Listener)
-                && client.ack_states.values().all(|ack_state| *ack_state == AckState::Accepted);
-            if client.pending_since.is_some_and(|since| since.elapsed() >= LAG) {
-                summary.lagging.insert(format!("{pod} has not taken in the last change."));
-            }
-            for (type_, ack_state) in client.ack_states.iter().filter(|_| current) {
-                summary.rejecting.extend(match ack_state {
-                    // Envoy's message may quote what it rejects.
-                    AckState::Rejected(_) if *type_ == Type::Secret => {
-                        Some(format!("{pod} rejects the secrets; see its log."))
-                    }
-                    AckState::Rejected(message) => {
-                        Some(format!("{pod} rejects the {}: {}", list_name(*type_), message.trim()))
-                    }
-                    _ => None,
-                });
-            }
+    /// The count to report. Once all have accepted, an Envoy that is only connecting or on its way back changes nothing.
+    fn tally(&self, config: &EnvoyConfig, published: &str) -> Tally {
+        let status = config.status.as_ref();
+        let stored = status.and_then(|status| find_condition(status.conditions.as_ref()?, CLIENTS));
+        let (mut tally, Some(before)) =
+            (self.clients.tally, stored.and_then(|stored| Tally::ending(&stored.message)))
+        else {
+            return self.clients.tally;
+        };
+        if self.is_reconnecting {
+            tally.of = tally.of.max(before.of);
         }
-        summary
+        let is_about_the_same = stored
+            .is_some_and(|stored| stored.observed_generation == config.metadata.generation)
+            && status.is_some_and(|status| status.published_version.as_deref() == Some(published));
+        let is_untroubled = self.clients.rejecting.is_empty() && self.clients.lagging.is_empty();
+        if is_about_the_same && is_untroubled && before.is_whole() && !tally.is_whole() {
+            before
+        } else {
+            tally
+        }
     }
-}
 
-fn a_few(sentences: &BTreeSet<String>) -> String {
-    sentences.iter().take(3).cloned().collect::<Vec<_>>().join(" ")
+    /// What the clients have against it.
+    fn trouble(&self) -> Option<Verdict> {
+        let Clients { rejecting, lagging, is_undecided, is_stuck, .. } = &self.clients;
+        let progress = |lasts| if lasts { Progress::Stalled } else { Progress::Reconciling };
+        // Until the last has answered, a rollback may yet follow.
+        let rejecting = a_few(rejecting.clone())
+            .map(|few| Verdict::new(progress(!is_undecided), "ClientsRejecting", few));
+        rejecting.or_else(|| {
+            Some(Verdict::new(progress(*is_stuck), "ClientsLagging", a_few(lagging.clone())?))
+        })
+    }
 }
 
 pub(super) fn of_revision(revision: &mut Revision, publication: &Publication<'_>, now: Timestamp) {
     let (published, was_published) =
         (publication.is_published(revision), history::is_published(revision));
-    let (served, tainted) = (publication.snapshot_of(revision), history::is_tainted(revision));
+    let served = publication.snapshot_of(revision).filter(|_| published);
+    let is_accepted =
+        history::was_accepted(revision) || (served.is_some() && publication.clients.has_proof);
+    // After a restore, only the annotations have it.
+    let taint = history::taint_of(revision)
+        .map(|(reason, message)| (reason.to_owned(), message.to_owned()));
+    taint.iter().for_each(|(reason, message)| history::taint(revision, reason, message, now));
+
     let status = revision.status.get_or_insert_default();
-    (status.published, status.tainted) = (Some(published), Some(tainted));
-    let list = status.conditions.get_or_insert_default();
-    if !published {
-        return list.retain(|condition| condition.type_ != PUBLISHED && condition.type_ != IN_SYNC);
-    }
-    if !was_published {
+    (status.published, status.tainted) = (Some(published), Some(taint.is_some()));
+    if published && !was_published {
         status.last_published_at = Timestamp::from_second(now.as_second()).ok().map(Time);
     }
+    let list = status.conditions.get_or_insert_default();
+    list.retain(|condition| {
+        published || (condition.type_ != PUBLISHED && condition.type_ != IN_SYNC)
+    });
     let mut conditions = Conditions::new(list, None, now);
-    conditions.set(
-        PUBLISHED,
-        Truth::True,
-        "VersionPublished",
-        "This revision is the one that is served.",
-    );
-    let Some(served) = served else {
-        return conditions.set(
+    if published {
+        conditions.set(
+            PUBLISHED,
+            Truth::True,
+            "VersionPublished",
+            "This revision is the one that is served.",
+        );
+    }
+    if let Some(served) = served {
+        conditions.set(IN_SYNC, Truth::True, "ResourcesSynced", "Its resources are loaded.");
+        status.provides_versions = served.versions();
+        // Or every change to an EndpointSlice would cost a write.
+        if served
+            .sets
+            .get(&Type::Endpoint)
+            .is_some_and(|set| set.resources.values().any(|one| one.generated))
+        {
+            status.provides_versions.remove(list_name(Type::Endpoint));
+        }
+    } else if published {
+        conditions.set(
             IN_SYNC,
             Truth::False,
             "SnapshotDoesNotExist",
             "Its resources could not be loaded.",
         );
-    };
-    conditions.set(IN_SYNC, Truth::True, "ResourcesSynced", "Its resources are loaded.");
-    if publication.clients.accepted {
+    }
+    if is_accepted {
         conditions.set(
             ACCEPTED,
             Truth::True,
@@ -130,7 +134,7 @@ pub(super) fn of_revision(revision: &mut Revision, publication: &Publication<'_>
             "An Envoy has accepted all of it.",
         );
     }
-    status.provides_versions = served.versions();
+    history::copy_to_annotations(revision);
 }
 
 pub(super) fn of_rival(config: &mut EnvoyConfig, older: &str) -> Verdict {
@@ -143,48 +147,52 @@ pub(super) fn of_rival(config: &mut EnvoyConfig, older: &str) -> Verdict {
     Verdict::stalled("NodeIdTaken", message)
 }
 
+/// Also returns the count of Envoys that it has reported.
 pub(super) fn of_config(
     config: &mut EnvoyConfig,
     revisions: &[Revision],
     publication: &Publication<'_>,
     now: Timestamp,
-) -> Verdict {
-    let generation = config.metadata.generation;
-    let named =
-        |name: &Option<String>| revisions.iter().find(|revision| revision.metadata.name == *name);
-    let (desired, published) =
-        (named(&publication.choice.desired), named(&publication.choice.published));
-    let in_sync = published.is_some() && publication.choice.desired == publication.choice.published;
+) -> (Verdict, Tally) {
+    let desired = revisions.iter().find(|revision| publication.is_desired(revision));
+    let published = revisions.iter().find(|revision| publication.is_published(revision));
+    let version =
+        |revision: Option<&Revision>| revision.map(|r| r.spec.version.clone()).unwrap_or_default();
+    let (tally, generation) =
+        (publication.tally(config, &version(published)), config.metadata.generation);
+    let state = match published {
+        Some(published) if publication.is_desired(published) => "InSync",
+        Some(_) => "Rollback",
+        None => "RollbackFailed",
+    };
+    let Choice { invalid, held_for, .. } = &publication.choice;
+    let refusal = match (invalid, held_for, desired.and_then(history::taint_of)) {
+        (Some(why), ..) => Some(Verdict::stalled("InvalidSpec", why)),
+        (_, Some(why), _) => Some(Verdict::stalled(
+            "HeldBack",
+            format!("{why} Until then, the earlier revision is served."),
+        )),
+        // The report has an Event for it, which names the revisions.
+        (.., taint) => taint.map(|(_, why)| Verdict::stalled(state, why).without_event()),
+    };
 
     let status = config.status.get_or_insert_default();
-    let version = |revision: Option<&Revision>| {
-        Some(revision.map(|r| r.spec.version.clone()).unwrap_or_default())
-    };
-    (status.desired_version, status.published_version) = (version(desired), version(published));
-    let state = if in_sync {
-        "InSync"
-    } else if published.is_some() {
-        "Rollback"
-    } else {
-        "RollbackFailed"
-    };
+    (status.desired_version, status.published_version) =
+        (Some(version(desired)), Some(version(published)));
     status.cache_state = Some(state.into());
     status.revisions = revisions.iter().map(reference).collect();
-
     let list = status.conditions.get_or_insert_default();
     // Each of these two appears only once there has been a rollback.
     let [was_out_of_sync, had_failed] =
         ["CacheOutOfSync", "RollbackFailed"].map(|type_| find_condition(list, type_).is_some());
     let mut conditions = Conditions::new(list, generation, now);
-    let taint = desired.and_then(|desired| history::holds(desired, TAINTED));
-    let why = publication
-        .choice
-        .invalid
-        .as_deref()
-        .or(taint)
-        .unwrap_or("The desired revision is tainted.");
-    if !in_sync {
-        conditions.set("CacheOutOfSync", Truth::True, "CantPublishDesiredVersion", why);
+    if let Some(refusal) = refusal.as_ref().filter(|_| state != "InSync") {
+        conditions.set(
+            "CacheOutOfSync",
+            Truth::True,
+            "CantPublishDesiredVersion",
+            &refusal.message,
+        );
     } else if was_out_of_sync {
         conditions.set(
             "CacheOutOfSync",
@@ -208,40 +216,41 @@ pub(super) fn of_config(
             "A revision that is not tainted is served.",
         );
     }
-
-    let missing = publication.served.missing_sources.join(" ");
-    match missing.as_str() {
-        "" => conditions.set(
+    match &publication.unusable_sources {
+        Some(unusable) => {
+            conditions.set("SourcesAvailable", Truth::False, unusable.reason, &unusable.message)
+        }
+        None => conditions.set(
             "SourcesAvailable",
             Truth::True,
             "AllFound",
-            "Every Secret that is named can be used.",
-        ),
-        missing => conditions.set("SourcesAvailable", Truth::False, "SecretUnusable", missing),
-    }
-    let Clients { rejecting, lagging, .. } = &publication.clients;
-    match (rejecting.is_empty(), lagging.is_empty()) {
-        (false, _) => conditions.set("ClientsInSync", Truth::False, "Rejecting", &a_few(rejecting)),
-        (true, false) => conditions.set("ClientsInSync", Truth::False, "Lagging", &a_few(lagging)),
-        (true, true) => conditions.set(
-            "ClientsInSync",
-            Truth::True,
-            "NoneBehind",
-            "No connected Envoy rejects or lags.",
+            "Every Secret and EndpointSlice that is named can be used.",
         ),
     }
-    if publication.choice.invalid.is_some() {
-        Verdict::stalled("InvalidSpec", why)
-    } else if !in_sync {
-        // Envoy's message may quote what it rejects.
-        Verdict::stalled(state, why).without_event()
-    } else if !missing.is_empty() {
-        Verdict::waiting("SecretUnusable", missing)
-    } else if !rejecting.is_empty() {
-        Verdict::waiting("ClientsRejecting", a_few(rejecting))
-    } else {
-        Verdict::ready(state, "The desired revision is served.")
+    let trouble = publication.trouble();
+    match &trouble {
+        Some(Verdict { reason, message, .. }) => {
+            conditions.set(
+                CLIENTS,
+                Truth::False,
+                reason.trim_start_matches("Clients"),
+                &format!("{message} {tally}"),
+            );
+        }
+        None => conditions.set(CLIENTS, Truth::True, "NoneBehind", &tally.to_string()),
     }
+
+    let served = format!("The desired revision is served. {tally}");
+    let fault = refusal
+        .or(publication.missing_references.clone())
+        .or(publication.unusable_sources.clone())
+        .or(trouble);
+    let verdict = match fault {
+        Some(fault) => fault,
+        None if tally.is_whole() => Verdict::ready(state, served),
+        None => Verdict::waiting("AwaitingClients", served),
+    };
+    (verdict, tally)
 }
 
 fn reference(revision: &Revision) -> RevisionReference {

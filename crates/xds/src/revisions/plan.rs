@@ -1,19 +1,22 @@
-//! Decides which revisions there should be, and which is served. No client, no clock, no await.
+//! Decides which revisions there should be, and what is served. No client, no clock, no await.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
+use kube::api::ObjectMeta;
 use kube::core::finalizers::FinalizerExt;
 use kube::{Resource, ResourceExt};
-use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision as Revision, FINALIZER};
-use orlop_reconcile::{ObjectStep, Problem, controller_reference, is_controlled_by, is_paused};
+use orlop_api::marin3r::{
+    EnvoyConfig, EnvoyConfigRevision as Revision, FINALIZER, ResourceType as Type,
+};
+use orlop_reconcile::{ObjectStep, Ownership, Verdict, adopt, is_paused};
+use serde_json::json;
 
+use super::choice::{Choice, Chooser};
 use super::history::{self, is_published, is_tainted};
-use super::observe::Observed;
-use crate::config::Resources;
-use crate::serving::Compiled;
-
-pub(super) type Compile<'a> = &'a dyn Fn(&Revision) -> Result<Arc<Compiled>, Problem>;
+use super::observe::{Observed, Spec};
+use crate::config::check_spec;
+use crate::snapshot::Snapshot;
 
 /// What a node's Envoys are to get.
 #[derive(Clone, Default)]
@@ -22,17 +25,12 @@ pub(super) enum Target {
     Nothing,
     #[default]
     Unchanged,
-    Revision(Box<Revision>, Arc<Compiled>),
-}
-
-/// Which revision an EnvoyConfig wants, and which it gets.
-#[derive(Default)]
-pub(super) struct Choice {
-    /// Names of revisions.
-    pub(super) desired: Option<String>,
-    pub(super) published: Option<String>,
-    /// Why the spec cannot be served, where no taint says it.
-    pub(super) invalid: Option<String>,
+    Revision {
+        revision: Box<Revision>,
+        /// Without the revision's UID, which one that is yet to be created lacks.
+        snapshot: Snapshot,
+        is_rollback: bool,
+    },
 }
 
 #[derive(Default)]
@@ -42,74 +40,143 @@ pub(crate) struct NodePlan {
     pub(super) target: Target,
     /// What goes on being served, with live endpoints, if `first` cannot be stored.
     pub(super) meanwhile: Target,
-    /// The owner's revisions, oldest first.
+    /// The owner's revisions, oldest first and the desired one last.
     pub(super) revisions: Vec<Revision>,
     /// Those that are terminating, or of an EnvoyConfig that no longer has the node ID.
     pub(super) retired: Vec<Revision>,
+    /// How long a restored revision still waits for its EnvoyConfig.
+    pub(super) awaiting: Option<Duration>,
     /// The owner, unless it is paused or does not decode.
     pub(super) config: Option<EnvoyConfig>,
     pub(super) choice: Choice,
+    /// What is wrong with the revision that is served.
+    pub(super) unusable_sources: Option<Verdict>,
+    pub(super) missing_references: Option<Verdict>,
 }
 
-pub(super) fn plan(seen: &Observed, compile: Compile<'_>, now: Timestamp) -> NodePlan {
-    let (owner, mut plan) = (seen.owner(), NodePlan::default());
-    for mut revision in seen.revisions.iter().cloned() {
-        match (owner, history::controller_of(&revision)) {
-            _ if revision.metadata.deletion_timestamp.is_some() => plan.retired.push(revision),
-            (Some(owner), Some(_)) if is_controlled_by(&revision.metadata, owner.meta()) => {
-                plan.revisions.push(revision)
-            }
-            (_, Some(by)) if by.kind == "EnvoyConfig" => plan.retired.push(revision),
-            // A backup's restore drops owner references, and the taints must not go with them.
-            (Some(owner), None) => {
-                let adopt = |revision: &mut Revision| {
-                    revision.owner_references_mut().extend(controller_reference(owner))
+pub(super) fn plan(seen: &Observed, now: Timestamp) -> NodePlan {
+    let mut plan = NodePlan::default();
+    seen.revisions.iter().for_each(|revision| plan.sort_out(revision, seen, now));
+    let Some(owner) = seen.owner() else { return NodePlan { target: Target::Nothing, ..plan } };
+    let chooser = Chooser { seen, config: owner.meta(), now };
+    plan.config = owner.0.as_ref().ok().filter(|config| seen.configs.is_active(config)).cloned();
+    history::order(&mut plan.revisions, owner.0.as_ref().ok());
+
+    let all = || plan.revisions.iter().rev();
+    let current = (all().find(|revision| seen.is_served(revision)))
+        .or_else(|| all().find(|revision| is_published(revision)))
+        .or_else(|| {
+            all().find(|revision| !is_tainted(revision) && history::sequence(revision).is_some())
+        })
+        .cloned();
+    if let Some(config) = plan.config.clone() {
+        plan.number_earlier_revisions();
+        plan.add_desired(&config, seen);
+        chooser.choose(&mut plan.revisions, &mut plan.choice);
+        plan.revisions.sort_by_key(|revision| revision.metadata.name == plan.choice.desired);
+    }
+    plan.record(&chooser);
+
+    let served = match plan.config {
+        Some(_) => plan
+            .revisions
+            .iter()
+            .find(|revision| revision.metadata.name == plan.choice.served)
+            .cloned(),
+        // It is frozen or unreadable, so what it last published goes on being served.
+        None => current.clone(),
+    };
+    if let Some(offer) = served.as_ref().and_then(|revision| chooser.offer(revision)) {
+        (plan.unusable_sources, plan.missing_references) =
+            (offer.unusable_sources(), offer.missing_references());
+    }
+    let target = |revision: Revision| plan.target_for(revision, &chooser);
+    let meanwhile = current.filter(|_| !plan.first.is_empty()).and_then(target).unwrap_or_default();
+    NodePlan { target: served.and_then(target).unwrap_or_default(), meanwhile, ..plan }
+}
+
+impl NodePlan {
+    /// Takes a revision for the owner's, retires it, or leaves it alone.
+    fn sort_out(&mut self, stored: &Revision, seen: &Observed, now: Timestamp) {
+        let (mut revision, by) = (stored.clone(), history::controller_of(stored));
+        let is_terminating = stored.metadata.deletion_timestamp.is_some();
+        // A restore drops the status, and the owner's UID is then one that nothing has.
+        let is_restored = stored.status.is_none()
+            && by.is_some_and(|by| by.kind == "EnvoyConfig" && !seen.owners.contains(&by.uid));
+        let owner = seen.owner().map(|owner| (owner, Ownership::of(&stored.metadata, owner)));
+        match owner {
+            // The garbage collector was quicker than we, but the finalizer has kept the content.
+            Some((owner, Ownership::Orphan)) if is_terminating && is_restored => {
+                self.first.extend(remove_finalizer(&mut revision.clone()));
+                let ObjectMeta { name, namespace, labels, annotations, .. } = revision.metadata;
+                let finalizers = Some(vec![FINALIZER.into()]);
+                revision.metadata = ObjectMeta {
+                    name,
+                    namespace,
+                    labels,
+                    annotations,
+                    finalizers,
+                    ..Default::default()
                 };
-                plan.first.extend(edit(&mut revision, "it has lost its owner", adopt));
-                plan.revisions.push(revision);
+                adopt(&mut revision.metadata, owner);
+                self.revisions.push(revision);
+            }
+            Some((_, Ownership::Ours)) if !is_terminating => self.revisions.push(revision),
+            // A paused one could not be taken from its earlier owner.
+            Some((owner, Ownership::Orphan))
+                if !is_terminating && (by.is_none() || !is_paused(&stored.metadata)) =>
+            {
+                adopt(&mut revision.metadata, owner);
+                self.revisions.push(revision);
+            }
+            // Its EnvoyConfig may be restored next.
+            _ if is_restored && !is_terminating => {}
+            _ if is_restored && let Some(left) = stored.awaits_restore(now) => {
+                self.awaiting = self.awaiting.max(Some(left));
+            }
+            _ if is_terminating || by.is_some_and(|by| by.kind == "EnvoyConfig") => {
+                self.retired.push(revision)
             }
             _ => {}
         }
     }
-    let Some(owner) = owner else { return NodePlan { target: Target::Nothing, ..plan } };
 
-    let is_served = |revision: &&Revision| {
-        seen.served.as_ref().is_some_and(|s| revision.uid().as_ref() == Some(&s.revision))
-    };
-    let current = plan
-        .revisions
-        .iter()
-        .find(is_served)
-        .or_else(|| plan.revisions.iter().find(|r| is_published(r)))
-        .cloned();
-    let keep =
-        || current.as_ref().and_then(|revision| target(revision, compile)).unwrap_or_default();
-    plan.config = owner.0.as_ref().ok().filter(|config| seen.configs.is_active(config)).cloned();
-    match plan.config.clone() {
-        Some(config) => {
-            plan.add_desired(&config);
-            history::order(&mut plan.revisions, &config, plan.choice.desired.as_deref());
-            plan.choose(seen, compile, now);
-        }
-        // It is frozen or unreadable, so what it last published goes on being served.
-        None => plan.target = keep(),
+    fn number_earlier_revisions(&mut self) {
+        let next = history::next_sequence(&self.revisions);
+        let earlier =
+            self.revisions.iter_mut().filter(|revision| history::lacks_sequence(revision));
+        earlier
+            .zip(next..=u64::MAX)
+            .for_each(|(revision, number)| history::set_sequence(revision, number));
     }
-    if !plan.first.is_empty() {
-        plan.meanwhile = keep();
-    }
-    plan
-}
 
-impl NodePlan {
-    fn add_desired(&mut self, config: &EnvoyConfig) {
-        let resources = match Resources::of_config(config) {
-            Ok(resources) => resources,
-            Err(problem) => return self.choice.invalid = Some(problem.to_string()),
+    fn add_desired(&mut self, config: &EnvoyConfig, seen: &Observed) {
+        let Some(Spec { text, content }) = seen.config_specs.get(&config.name_any()) else {
+            return;
         };
-        if let Some(known) = history::find(&self.revisions, &resources) {
+        let checked =
+            check_spec(&config.spec, text.resources.is_some() != text.envoy_resources.is_some());
+        let (Ok(()), Some(version)) = (&checked, &content.version) else {
+            return self.choice.invalid = checked
+                .as_ref()
+                .err()
+                .or(content.compiled.as_ref().err())
+                .map(ToString::to_string);
+        };
+        // Whatever it is called, so that an inherited taint still counts.
+        let is_equal = |revision: &&Revision| {
+            seen.revision_specs
+                .get(&revision.name_any())
+                .is_some_and(|own| own.content.version == content.version)
+        };
+        // The API server may have respelt a value.
+        let is_respelt = |revision: &&Revision| revision.spec.version == *version;
+        if let Some(known) =
+            self.revisions.iter().rfind(is_equal).or_else(|| self.revisions.iter().find(is_respelt))
+        {
             return self.choice.desired = Some(known.name_any());
         }
-        let new = history::new_revision(config, resources);
+        let new = history::new_revision(config, version);
         // An earlier EnvoyConfig with the same content may have left one of this name.
         for mut namesake in
             self.retired.extract_if(.., |old| old.metadata.name == new.metadata.name)
@@ -117,51 +184,65 @@ impl NodePlan {
             self.first.extend(remove_finalizer(&mut namesake));
             self.first.extend(delete_retired(&namesake));
         }
-        self.first.push(ObjectStep::create(&new).because("its EnvoyConfig has changed"));
         self.choice.desired = Some(self.revisions.push_mut(new).name_any());
     }
 
-    /// Taints what has failed, and picks the newest that has not.
-    fn choose(&mut self, seen: &Observed, compile: Compile<'_>, now: Timestamp) {
-        for revision in self.revisions.iter_mut().rev().filter(|revision| !is_tainted(revision)) {
-            let (reason, message) = match (compile(revision), rejection(seen, revision)) {
-                (Ok(compiled), None) => {
-                    self.choice.published = Some(revision.name_any());
-                    return self.target = Target::Revision(Box::new(revision.clone()), compiled);
-                }
-                (Ok(_), Some(message)) => ("ResourcesFailing", message),
-                // marin3r may know a type that we do not, and Envoy is running on it.
-                (Err(problem), _) if history::is_inherited(revision) => {
-                    if self.choice.desired != revision.metadata.name && !is_published(revision) {
-                        continue;
-                    }
-                    self.choice.invalid.get_or_insert(problem.to_string());
-                    return self.choice.published = Some(revision.name_any());
-                }
-                (Err(problem), _) => ("FailedLoadingResources", problem.to_string()),
+    /// Adds the steps that store the revisions as they now are.
+    fn record(&mut self, chooser: &Chooser<'_>) {
+        for revision in &self.revisions {
+            let uid = revision.metadata.uid.as_ref();
+            let Some(stored) =
+                chooser.seen.revisions.iter().find(|stored| stored.metadata.uid.as_ref() == uid)
+            else {
+                self.first.extend(chooser.spec(revision).map(|spec| create(revision, spec)));
+                continue;
             };
-            let why = format!("it is tainted as {reason}, and its status says why");
-            self.first.extend(edit(revision, &why, |revision| {
-                history::taint(revision, reason, &message, now)
-            }));
+            let reason = match history::taint_of(revision).filter(|_| !is_tainted(stored)) {
+                Some((reason, _)) => format!("it is tainted as {reason}, and its status says why"),
+                None if stored.owner_references() != revision.owner_references() => {
+                    "it has lost its owner".into()
+                }
+                None => "its place among those that were served is recorded".into(),
+            };
+            self.first
+                .extend(ObjectStep::update(stored, revision, &[]).map(|step| step.because(reason)));
         }
-        // All are tainted. Serving nothing would leave new Envoys empty.
-        let mut accepted =
-            self.revisions.iter().rev().filter(|revision| history::was_accepted(revision));
-        self.target = accepted.find_map(|revision| target(revision, compile)).unwrap_or_default();
+    }
+
+    fn target_for(&self, revision: Revision, chooser: &Chooser<'_>) -> Option<Target> {
+        let compiled = self
+            .revisions
+            .iter()
+            .filter_map(|kept| chooser.spec(kept)?.content.compiled.as_ref().ok());
+        let earlier = compiled.flat_map(|compiled| &compiled.sets);
+        let earlier = earlier.filter(|(type_, _)| matches!(type_, Type::Cluster | Type::Listener));
+        let snapshot = Snapshot {
+            sets: chooser.offer(&revision)?.sets(),
+            earlier: earlier.map(|(type_, set)| (*type_, set.clone())).collect(),
+            ..Snapshot::default()
+        };
+        let is_rollback =
+            self.revisions.iter().any(|other| chooser.seen.is_served(other) && is_tainted(other))
+                && revision.metadata.name != self.choice.desired;
+        Some(Target::Revision { revision: Box::new(revision), snapshot, is_rollback })
     }
 }
 
-fn target(revision: &Revision, compile: Compile<'_>) -> Option<Target> {
-    Some(Target::Revision(Box::new(revision.clone()), compile(revision).ok()?))
-}
-
-/// Envoy's message, if every client has given up on the revision's own content.
-fn rejection(seen: &Observed, revision: &Revision) -> Option<String> {
-    let served =
-        seen.served.as_ref().filter(|served| revision.uid().as_ref() == Some(&served.revision))?;
-    // A taint could not be stored on a paused one, and a rollback without it would flap.
-    history::rejection(&seen.streams, served).filter(|_| !is_paused(&revision.metadata))
+/// Its resources go in as the text that they are.
+fn create(revision: &Revision, Spec { text, content }: &Spec) -> ObjectStep {
+    let resources = content.converted.as_deref().or(text.resources.as_deref()).unwrap_or("[]");
+    let spec = json!(revision.spec).to_string();
+    let whole = format!(
+        r#"{{"apiVersion":"{}","kind":"{}","metadata":{},"spec":{{"resources":{resources},{}}}"#,
+        Revision::api_version(&()),
+        Revision::kind(&()),
+        json!(revision.metadata),
+        spec.strip_prefix('{').unwrap_or_default(),
+    );
+    // A create stores no status.
+    let mut brief = revision.clone();
+    brief.status = None;
+    ObjectStep::create_from_text(&brief, whole).because("its EnvoyConfig needs it")
 }
 
 /// Edits our copy, and returns the step that stores the edit.

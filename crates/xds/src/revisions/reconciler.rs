@@ -1,44 +1,45 @@
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use kube::{Api, ResourceExt};
-use orlop_api::marin3r::EnvoyConfig;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::{Api, Resource, ResourceExt};
+use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision as Revision, ResourceType as Type};
 use orlop_reconcile::{
-    Context, Decision, Decoded, Error, ObjectKey, ObjectStep, Outcome, Reader, Reconciler, Report,
-    StoredObject, SubjectKind, Subjects, async_trait, list, lock,
+    Context, Decision, Decoded, Error, Namespaced, ObjectKey, Outcome, Reader, Reconciler, Report,
+    StoredObject, SubjectKind, Subjects, Writer, async_trait, list, lock,
 };
 
 use super::apply::Serve;
-use super::observe::{Observed, node_of, observe};
+use super::observe::{Inputs, Observed, Spec};
 use super::plan::{NodePlan, Target, plan};
 use super::report;
-use crate::serving::Serving;
+use crate::ads::{Hub, gate_listener};
+use crate::decoder::Decoder;
+use crate::snapshot::Encoded;
 use crate::startup::Startup;
+use crate::store::Stored;
 
 /// Its keys name a node ID, and not an EnvoyConfig.
 pub(crate) struct RevisionReconciler {
-    pub(crate) serving: Arc<Serving>,
-    pub(crate) startup: Startup,
-    /// The node ID that each EnvoyConfig was last seen with.
-    nodes: Mutex<BTreeMap<String, String>>,
+    pub(crate) inputs: Inputs,
+    namespace: String,
+    decoder: Arc<Decoder>,
+    gate: OnceLock<Option<Arc<Encoded>>>,
 }
 
 impl RevisionReconciler {
-    pub(crate) fn new(serving: Serving, startup: Startup) -> Self {
-        Self { serving: Arc::new(serving), startup, nodes: Mutex::default() }
+    pub(crate) fn new(namespace: &str, hub: Arc<Hub>, startup: Startup) -> Self {
+        let decoder = Arc::default();
+        let inputs = Inputs::new(namespace, hub, &decoder, startup);
+        Self { inputs, namespace: namespace.into(), decoder, gate: OnceLock::new() }
     }
 
     pub(crate) fn key(&self, node: &str) -> ObjectKey {
-        ObjectKey::new(&EnvoyConfig::key_kind(), &self.serving.namespace, node)
+        ObjectKey::new(&EnvoyConfig::key_kind(), &self.namespace, node)
     }
 
-    /// `node` is `None` for an EnvoyConfig that has gone.
-    pub(crate) fn note_config(&self, name: &str, node: Option<&str>) {
-        match node {
-            Some(node) => lock(&self.nodes).insert(name.into(), node.into()),
-            None => lock(&self.nodes).remove(name),
-        };
+    async fn list<K: Namespaced>(&self, context: &Context) -> Result<Vec<K>, Error> {
+        list(&Api::namespaced(context.client.clone(), &self.namespace)).await
     }
 }
 
@@ -56,17 +57,24 @@ impl Reconciler for RevisionReconciler {
         kind
     }
 
+    /// A plan has no watches, so lists take their place.
     async fn keys(&self, context: &Context) -> Result<Vec<ObjectKey>, Error> {
-        for config in list(&Api::<Decoded<EnvoyConfig>>::namespaced(
-            context.client.clone(),
-            &self.serving.namespace,
-        ))
-        .await?
-        {
-            self.note_config(&config.name_any(), Some(node_of(&config)));
+        let Inputs { configs, revisions, sources, .. } = &self.inputs;
+        self.list(context)
+            .await?
+            .iter()
+            .for_each(|config| lock(configs).replace(None, Some(config)));
+        self.list(context)
+            .await?
+            .iter()
+            .for_each(|revision| lock(revisions).replace(None, Some(revision)));
+        for slice in self.list::<EndpointSlice>(context).await? {
+            sources.slice_changed(&slice.name_any(), Some(Arc::new(slice.into())));
         }
-        let keys: BTreeSet<_> = lock(&self.nodes).values().map(|node| self.key(node)).collect();
-        Ok(keys.into_iter().collect())
+        lock(configs).listed();
+        lock(revisions).listed();
+        sources.slices_listed();
+        Ok(lock(configs).nodes().iter().map(|node| self.key(node)).collect())
     }
 
     async fn observe(
@@ -75,30 +83,22 @@ impl Reconciler for RevisionReconciler {
         configs: &mut Subjects<EnvoyConfig>,
         read: &Reader<'_>,
     ) -> Result<Observed, Error> {
-        let of_node = |(name, node): (&String, &String)| (*node == key.name).then(|| name.clone());
-        let names = lock(&self.nodes).iter().filter_map(of_node).collect();
-        observe(key, (names, &self.serving.hub), configs, read).await
+        self.inputs.observe(&key.name, configs, read).await
     }
 
     fn plan(&self, seen: &Observed, now: Timestamp) -> (Decision<Serve>, NodePlan) {
-        let mut plan = plan(seen, &|revision| self.serving.compile(&seen.node, revision), now);
+        let mut plan = plan(seen, now);
+        let gate =
+            || Some(Arc::new(self.decoder.encode(Type::Listener, &gate_listener(), "").ok()?.0));
         let serve = |target: &mut Target| Serve {
-            serving: self.serving.clone(),
+            hub: self.inputs.hub.clone(),
             node: seen.node.clone(),
             target: std::mem::take(target),
+            gate: self.gate.get_or_init(gate).clone(),
         };
         let mut decision = Decision::of([serve(&mut plan.target)]);
         decision.first = std::mem::take(&mut plan.first);
         decision.fallback.push(serve(&mut plan.meanwhile));
-        if let Some(config) = plan.config.as_ref().filter(|config| config.spec.envoy_api.is_none())
-        {
-            let mut wanted = config.clone();
-            wanted.spec.envoy_api = Some("v3".into());
-            let default = ObjectStep::update(config, &wanted, &[]);
-            decision
-                .writes
-                .extend(default.map(|step| step.because("its spec lacks the default of envoyAPI")));
-        }
         (decision, plan)
     }
 
@@ -112,9 +112,31 @@ impl Reconciler for RevisionReconciler {
         report::report(seen, plan, outcome, now)
     }
 
-    fn after_pass(&self, seen: &Observed, all_written: bool) {
-        if all_written || self.serving.hub.snapshot(&seen.node).is_some() {
-            self.startup.served(&seen.node);
+    fn remember_writes(&self, seen: &Observed, writer: &Writer<'_>) {
+        let desired = seen.owner().and_then(|owner| seen.config_specs.get(&owner.name_any()));
+        for revision in
+            written::<Revision>(writer, |name| seen.revision_specs.get(name).or(desired))
+        {
+            lock(&self.inputs.revisions).wrote(revision);
+        }
+        for config in written::<EnvoyConfig>(writer, |name| seen.config_specs.get(name)) {
+            lock(&self.inputs.configs).wrote(config);
         }
     }
+
+    fn after_pass(&self, seen: &Observed, all_written: bool) {
+        if all_written || self.inputs.hub.snapshot(&seen.node).is_some() {
+            self.inputs.startup.served(&seen.node);
+        }
+    }
+}
+
+fn written<'a, K: Namespaced>(
+    writer: &Writer<'_>,
+    spec: impl Fn(&str) -> Option<&'a Spec>,
+) -> Vec<Stored<K>> {
+    let stored = |(name, brief): (String, Option<Decoded<K>>)| {
+        Some(Stored { brief: brief?, text: spec(&name)?.text.clone() })
+    };
+    writer.written(&<K as Resource>::kind(&())).into_iter().filter_map(stored).collect()
 }

@@ -1,19 +1,16 @@
 //! What a pass stores once it has served, and the revisions that it then removes.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use kube::ResourceExt;
-use orlop_api::marin3r::EnvoyConfig;
-use orlop_reconcile::{Error, Next, ObjectStep, Outcome, Report, Verdict};
+use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision as Revision};
+use orlop_reconcile::{Error, Next, ObjectId, ObjectStep, Outcome, Report, Verdict, Warning};
 
 use super::apply::Serve;
-use super::conditions::{self, Clients, LAG, Publication};
+use super::clients::{Clients, LAG};
+use super::conditions::{self, Publication};
 use super::history;
 use super::observe::Observed;
 use super::plan::{NodePlan, delete_retired, edit, remove_finalizer};
-
-const RESYNC: Duration = Duration::from_secs(30);
 
 pub(super) fn report(
     seen: &Observed,
@@ -29,9 +26,7 @@ pub(super) fn report(
             None => delete_retired(&revision),
         });
     }
-    if seen.owner().is_some() {
-        report.next = Next::After(RESYNC);
-    }
+    report.next = plan.awaiting.map_or(Next::Idle, Next::After);
     let Some(mut config) = plan.config.and_then(|config| outcome.latest(&config)) else {
         return report;
     };
@@ -48,13 +43,21 @@ pub(super) fn report(
         return report;
     };
 
-    let clients = Clients::of(&served.streams, served.snapshot.as_deref());
-    if clients.pending {
-        report.next = Next::After(LAG);
-    }
-    let publication = Publication { choice: plan.choice, served, clients };
+    let snapshot = served.snapshot.as_deref();
+    let publication = Publication {
+        choice: plan.choice,
+        served: snapshot,
+        clients: Clients::of(&served.streams, snapshot),
+        is_reconnecting: seen.reconnecting.is_some(),
+        unusable_sources: plan.unusable_sources,
+        missing_references: plan.missing_references,
+    };
     let mut revisions: Vec<_> = plan.revisions.iter().filter_map(|r| outcome.latest(r)).collect();
-    let surplus = history::take_surplus(&mut revisions, |revision| publication.needs(revision));
+    let surplus = history::take_surplus(&mut revisions, |revision| {
+        publication.is_desired(revision)
+            || publication.is_published(revision)
+            || publication.snapshot_of(revision).is_some()
+    });
     let deletes = surplus.iter().filter_map(ObjectStep::delete);
     report.writes.extend(deletes.map(|step| step.because("ten newer revisions are kept")));
 
@@ -65,9 +68,48 @@ pub(super) fn report(
         let update = |revision: &mut _| conditions::of_revision(revision, &publication, now);
         report.in_order.extend(edit(&mut revision.clone(), "its status is out of date", update));
     }
-    let verdict = conditions::of_config(&mut config, &revisions, &publication, now);
-    report.subjects.push((config, Some(verdict)));
+    tell(&mut report, &config, &revisions, &publication);
+    let (verdict, tally) = conditions::of_config(&mut config, &revisions, &publication, now);
+    let missed = seen.reconnecting.filter(|_| tally.of > publication.clients.tally.of);
+    let waits = [plan.awaiting, missed, publication.clients.is_pending.then_some(LAG)];
+    report.next = waits.into_iter().flatten().min().map_or(Next::Idle, Next::After);
+    // If a Secret could not be read, that failure is the one to report.
+    report.subjects.push((config, Some(verdict).filter(|_| !seen.supply.is_in_doubt)));
     report
+}
+
+/// Adds the Events about what is served. `config` is as it was before this pass.
+fn tell(
+    report: &mut Report<EnvoyConfig>,
+    config: &EnvoyConfig,
+    revisions: &[Revision],
+    publication: &Publication<'_>,
+) {
+    let Some(desired) = revisions.iter().find(|revision| publication.is_desired(revision)) else {
+        return;
+    };
+    let (name, event) =
+        (desired.name_any(), |reason, note| Warning::new(ObjectId::of(config), reason, note));
+    let before = config.status.as_ref().and_then(|status| status.published_version.as_ref());
+    if publication.is_published(desired) && before != Some(&desired.spec.version) {
+        report.news.push(event("Published", format!("The revision {name} is published.")));
+    }
+    let Some((reason, message)) = history::taint_of(desired) else { return };
+    // Other messages may quote the spec, and more people can read Events.
+    let is_plain = reason == history::REJECTED
+        && message.starts_with("Envoy rejected")
+        && !message.contains('\n');
+    let why =
+        if is_plain { message } else { "The spec cannot be served, and the status says why." };
+    report.warnings.push(match &publication.choice.published {
+        Some(served) => {
+            event("Rollback", format!("{why} The revision {name} is rolled back to {served}."))
+        }
+        None => event(
+            "RollbackFailed",
+            format!("{why} No revision before {name} is left to roll back to."),
+        ),
+    });
 }
 
 /// The name of the revision that was published before this pass.

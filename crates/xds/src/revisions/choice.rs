@@ -1,0 +1,112 @@
+//! Which revision is served. No client, no clock, no await.
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use orlop_api::marin3r::EnvoyConfigRevision as Revision;
+use orlop_reconcile::{Problem, is_paused};
+
+use super::clients::rejection;
+use super::history::{self, REJECTED, UNDECODABLE, is_published, is_tainted, sequence};
+use super::observe::{Observed, Spec};
+use super::offer::Offer;
+
+/// Which revision an EnvoyConfig wants, and which it gets.
+#[derive(Debug, Default)]
+pub(super) struct Choice {
+    /// Names of revisions.
+    pub(super) desired: Option<String>,
+    pub(super) published: Option<String>,
+    /// The published one, or with none the last that an Envoy accepted.
+    pub(super) served: Option<String>,
+    /// Why the spec cannot be served, where no taint says it.
+    pub(super) invalid: Option<String>,
+    /// What the desired revision would break, for which it is held back.
+    pub(super) held_for: Option<String>,
+}
+
+/// What a choice is made from.
+pub(super) struct Chooser<'a> {
+    pub(super) seen: &'a Observed,
+    pub(super) config: &'a ObjectMeta,
+    pub(super) now: Timestamp,
+}
+
+impl<'a> Chooser<'a> {
+    /// Taints what has failed, and serves the desired revision unless that would break what works.
+    ///
+    /// `revisions` are in [order](history::order), and are edited as they should be stored.
+    pub(super) fn choose(&self, revisions: &mut [Revision], choice: &mut Choice) {
+        let is_desired = |revision: &Revision| revision.metadata.name == choice.desired;
+        for revision in revisions.iter_mut().filter(|revision| !is_tainted(revision)) {
+            let undecodable = self
+                .problem(revision)
+                .filter(|_| is_desired(revision) && !self.is_inherited(revision));
+            let undecodable = undecodable.map(|problem| (UNDECODABLE, problem.to_string()));
+            if let Some((reason, message)) =
+                undecodable.or_else(|| Some((REJECTED, self.rejection(revision)?)))
+            {
+                history::taint(revision, reason, &message, self.now);
+            }
+        }
+
+        // marin3r may know a type that we do not, and Envoy is running on it.
+        let can_stand =
+            |revision: &Revision| self.problem(revision).is_none() || is_published(revision);
+        let standing =
+            revisions.iter().rfind(|r| !is_tainted(r) && sequence(r).is_some() && can_stand(r));
+        // Serving nothing would leave new Envoys empty.
+        let fallback = standing.or_else(|| {
+            revisions.iter().rfind(|r| history::was_accepted(r) && self.problem(r).is_none())
+        });
+        let desired =
+            revisions.iter().find(|revision| is_desired(revision) && !is_tainted(revision));
+        let edit = desired.filter(|_| !standing.is_some_and(is_desired));
+        let held_for = edit
+            .zip(fallback)
+            .and_then(|(edit, fallback)| self.offer(edit)?.breaks(&self.offer(fallback)?));
+
+        let edit = edit.filter(|_| held_for.is_none());
+        let published = edit.or(standing);
+        let invalid =
+            published.and_then(|revision| self.problem(revision)).map(ToString::to_string);
+        let (is_new, next) = (edit.is_some(), history::next_sequence(revisions));
+        (choice.invalid, choice.held_for) = (choice.invalid.take().or(invalid), held_for);
+        choice.published = published.map(ResourceExt::name_any);
+        choice.served = published.or(fallback).map(ResourceExt::name_any);
+        if let Some(edit) =
+            revisions.iter_mut().find(|r| is_new && r.metadata.name == choice.desired)
+        {
+            history::set_sequence(edit, next);
+        }
+    }
+
+    /// `None` if it does not decode.
+    pub(super) fn offer(&self, revision: &Revision) -> Option<Offer<'a>> {
+        let compiled = self.spec(revision)?.content.compiled.as_ref().ok()?;
+        Some(Offer::new(compiled, &self.seen.supply, self.config))
+    }
+
+    /// One that is yet to be created has its EnvoyConfig's.
+    pub(super) fn spec(&self, revision: &Revision) -> Option<&'a Spec> {
+        let own = self.seen.revision_specs.get(revision.metadata.name.as_ref()?);
+        own.or_else(|| self.seen.config_specs.get(self.config.name.as_ref()?))
+    }
+
+    fn problem(&self, revision: &Revision) -> Option<&'a Problem> {
+        self.spec(revision)?.content.compiled.as_ref().err()
+    }
+
+    /// marin3r's versions are hashes of another kind.
+    fn is_inherited(&self, revision: &Revision) -> bool {
+        self.spec(revision)
+            .is_none_or(|spec| spec.content.version.as_ref() != Some(&revision.spec.version))
+    }
+
+    fn rejection(&self, revision: &Revision) -> Option<String> {
+        // A taint could not be stored on a paused one, and a rollback without it would flap.
+        let is_open = self.seen.is_served(revision) && !is_paused(&revision.metadata);
+        let served = self.seen.served.as_ref().filter(|_| is_open)?;
+        rejection(&self.seen.streams, served, history::was_accepted(revision))
+    }
+}
