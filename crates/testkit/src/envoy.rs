@@ -1,10 +1,12 @@
-//! The real Envoy, and a backend for it.
+//! The real Envoy, and a backend and a load for it.
+
+mod load;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use axum::Router;
 use axum::http::Uri;
 use tokio::sync::Semaphore;
@@ -12,6 +14,8 @@ use tokio::task::JoinHandle;
 
 use crate::process::isolated;
 use crate::{Cluster, Orlop, Port, Process, Running, eventually, manifests, tool};
+
+pub use load::Load;
 
 /// A running Envoy. Dropping it kills it.
 pub struct Envoy {
@@ -84,6 +88,14 @@ impl Envoy {
         Ok(get(&format!("{}{path}", self.admin)).await?.1)
     }
 
+    /// Where a listener is bound, which matters for one whose port is 0.
+    pub async fn address_of(&self, listener: &str) -> Result<String> {
+        let listeners = self.admin("/listeners").await?;
+        let mut all = listeners.lines().filter_map(|line| line.split_once("::"));
+        let found = all.find(|(name, _)| *name == listener);
+        Ok(found.with_context(|| format!("it has no listener {listener}"))?.1.into())
+    }
+
     /// One counter or gauge, or 0.
     pub async fn stat(&self, name: &str) -> Result<u64> {
         let stats = self.admin(&format!("/stats?filter={name}")).await?;
@@ -138,9 +150,10 @@ impl XdsServer {
     }
 }
 
-/// The status and body of a GET, on a connection of its own.
+/// The status and body of a GET, on a connection of its own. Over TLS, any certificate will do.
 pub async fn get(url: &str) -> Result<(u16, String)> {
-    let response = crate::http_client()?.get(url).send().await?;
+    let client = crate::http_client_builder().tls_danger_accept_invalid_certs(true).build()?;
+    let response = client.get(url).send().await?;
     Ok((response.status().as_u16(), response.text().await?))
 }
 
@@ -197,8 +210,13 @@ pub mod resources {
     use crate::Port;
 
     /// A loopback address.
-    pub fn address(port: &Port) -> Value {
-        json!({ "socket_address": { "address": "127.0.0.1", "port_value": port.number } })
+    pub fn address(port: impl Into<u16>) -> Value {
+        json!({ "socket_address": { "address": "127.0.0.1", "port_value": port.into() } })
+    }
+
+    /// The source of whatever comes from the xDS server.
+    pub fn ads() -> Value {
+        json!({ "ads": {}, "resource_api_version": "V3" })
     }
 
     /// A cluster with one fixed endpoint.
@@ -208,7 +226,7 @@ pub mod resources {
     }
 
     /// A listener with one network filter, given its type below `envoy.extensions.filters.network`.
-    pub fn listener(name: &str, port: &Port, filter: &str, mut config: Value) -> Value {
+    pub fn listener(name: &str, port: impl Into<u16>, filter: &str, mut config: Value) -> Value {
         config["@type"] =
             json!(format!("type.googleapis.com/envoy.extensions.filters.network.{filter}"));
         config["stat_prefix"] = json!(name);
@@ -217,7 +235,7 @@ pub mod resources {
     }
 
     /// An HTTP listener. `routing` has either `route_config` or `rds`.
-    pub fn http_listener(name: &str, port: &Port, mut routing: Value) -> Value {
+    pub fn http_listener(name: &str, port: impl Into<u16>, mut routing: Value) -> Value {
         let router = json!({ "@type": "type.googleapis.com/envoy.extensions.filters.http.router.v3.Router" });
         routing["http_filters"] = json!([{ "name": "router", "typed_config": router }]);
         listener(name, port, "http_connection_manager.v3.HttpConnectionManager", routing)
@@ -225,7 +243,7 @@ pub mod resources {
 
     /// The routing of an HTTP listener whose routes come over xDS.
     pub fn rds(name: &str) -> Value {
-        json!({ "rds": { "route_config_name": name, "config_source": { "ads": {}, "resource_api_version": "V3" } } })
+        json!({ "rds": { "route_config_name": name, "config_source": ads() } })
     }
 
     /// Routes everything to `cluster`, with `prefix` in place of the leading slash.

@@ -42,9 +42,13 @@ use orlop_reconcile::lock;
 
 /// A client for loopback, which no proxy setting may divert.
 pub fn http_client() -> Result<reqwest::Client> {
+    Ok(http_client_builder().build()?)
+}
+
+fn http_client_builder() -> reqwest::ClientBuilder {
     install_tls_provider();
     let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-    Ok(builder.timeout(std::time::Duration::from_secs(60)).build()?)
+    builder.timeout(std::time::Duration::from_secs(60))
 }
 
 /// A client of the cluster that a kubeconfig names.

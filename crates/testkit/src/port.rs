@@ -37,3 +37,9 @@ impl Port {
         format!("http://{}", self.address())
     }
 }
+
+impl From<&Port> for u16 {
+    fn from(port: &Port) -> Self {
+        port.number
+    }
+}

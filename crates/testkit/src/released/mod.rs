@@ -2,6 +2,7 @@
 
 mod chart;
 mod command_line;
+mod edge;
 mod metrics;
 mod release;
 mod scenario;

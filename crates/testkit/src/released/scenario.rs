@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::world::{ANSWER, AUTOSCALER, AWS_WRITES, EDGE};
+use super::edge::{ANSWER, EDGE};
+use super::world::{AUTOSCALER, AWS_WRITES};
 use super::{Release, World};
 use crate::clouds::Aws;
 use crate::cluster_api::{LEGACY_CLUSTERS, aws_cluster, create_owned, legacy_cluster};

@@ -3,21 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use orlop_reconcile::Permission;
 use serde_json::Value;
 
 use super::{List, Release, metrics};
 use crate::clouds::{Aws, Azure, Call, Gcp, NewGroup, TestCloud};
 use crate::cluster_api::{AWS_CLUSTERS, LEGACY_CLUSTERS, owner_crd};
-use crate::envoy::{Envoy, XdsServer, get};
+use crate::control_plane::CONTROLLER_USER;
 use crate::manifests::{STRATEGIES, collection};
-use crate::{Cluster, Orlop, Port, Running, documents, eventually_eq, name_of};
+use crate::{Cluster, Orlop, Running, documents, name_of};
 
-/// The name of the DiscoveryService, and of the fleet and the EnvoyConfig that a real Envoy runs.
-pub(super) const EDGE: &str = "edge";
-/// What that Envoy answers in the end.
-pub(super) const ANSWER: &str = "second";
 pub(super) const AUTOSCALER: &str = "cluster-autoscaler";
 pub(super) const AWS_WRITES: &str = "aws-writes.jsonl";
 const UID: &str = "1a2b3c4d";
@@ -48,13 +44,6 @@ pub struct World {
     pub(super) provider: Arc<dyn TestCloud>,
     pub(super) aws: Option<Arc<Aws>>,
     pub(super) binary: PathBuf,
-}
-
-/// The xDS server, and an Envoy that it serves.
-pub(super) struct Edge {
-    pub(super) server: Running,
-    envoy: Envoy,
-    _ports: (XdsServer, Port),
 }
 
 impl World {
@@ -124,13 +113,7 @@ impl World {
             ]);
             controllers.extend(["instance-class", "pxe", "envoy", "aws-cluster"]);
 
-            let edge = self.start_edge().await?;
-            edge.expect_answer(ANSWER).await?;
-            edge.server.metric_reaches("marin3r_xdss_discovery_info", 0.0).await?;
-            settle(&edge.server, &[self.keys("envoy-config", [collection("EnvoyConfig")]).await?])
-                .await?;
-            list = metrics::names("discovery-service", &edge.server.metrics().await?);
-            edge.server.stop().await?;
+            list = self.upgrade_edge().await?;
         }
         settle(&running, &loops).await?;
         for controller in controllers {
@@ -142,27 +125,17 @@ impl World {
         Ok(list)
     }
 
-    /// All that Orlop has tried to change so far, in the cluster and in AWS, but for its Leases.
+    /// All that `run` has tried to change so far, in the cluster and in AWS, but for its Leases.
     pub fn writes(&self) -> Result<Vec<String>> {
         let calls = self.aws.iter().flat_map(|aws| aws.server().requests(Call::Other));
         let actions = calls.map(|call| call.field("Action").to_owned());
-        let in_cluster = self.cluster.writes()?.into_iter().map(|write| format!("{write:?}"));
+        let own = self.cluster.writes()?.into_iter().filter(|write| write.user == CONTROLLER_USER);
+        let in_cluster = own.map(|write| format!("{write:?}"));
         Ok(in_cluster.chain(actions.filter(|action| !action.starts_with("Describe"))).collect())
     }
 
-    /// Starts them as their pods would, from the Secrets and the Deployment in the cluster.
-    pub(super) async fn start_edge(&self) -> Result<Edge> {
-        let (cluster, admin) = (&self.cluster, Port::reserve()?);
-        let xds = XdsServer::new(cluster, &self.binary, EDGE, cluster.controller_kubeconfig());
-        let xds = xds.await?.quiet();
-        let server = xds.start().await?;
-        let bootstrap = Envoy::bootstrap(cluster, &self.binary, EDGE, &admin, &xds.port).await?;
-        let envoy = Envoy::start(&bootstrap, &admin, EDGE).await?;
-        Ok(Edge { server, envoy, _ports: (xds, admin) })
-    }
-
     /// A loop, with the number of objects in its collections.
-    async fn keys<'a>(
+    pub(super) async fn keys<'a>(
         &self,
         name: &'a str,
         collections: impl IntoIterator<Item: AsRef<str>>,
@@ -175,20 +148,8 @@ impl World {
     }
 }
 
-impl Edge {
-    pub(super) async fn expect_answer(&self, answer: &str) -> Result<()> {
-        let ask = async || {
-            // A stored configuration cannot name a free port, so Envoy has picked one.
-            let listeners = self.envoy.admin("/listeners").await?;
-            let address = listeners.lines().find_map(|line| line.strip_prefix("http::"));
-            Ok(get(&format!("http://{}", address.context("it has no listener")?)).await?.1)
-        };
-        eventually_eq("Envoy answers", answer, ask).await
-    }
-}
-
 /// Waits for so many passes of each loop. None may fail, as a failed pass writes nothing either.
-async fn settle(running: &Running, loops: &[(&str, u32)]) -> Result<()> {
+pub(super) async fn settle(running: &Running, loops: &[(&str, u32)]) -> Result<()> {
     for (name, passes) in loops {
         let series =
             format!("controller_runtime_reconcile_time_seconds_count{{controller=\"{name}\"}}");
