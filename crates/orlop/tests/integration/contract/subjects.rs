@@ -346,13 +346,13 @@ impl Subject for Revisions {
             queue: "envoy-config",
             object: path("EnvoyConfig", SUBJECT),
             field: "serialization",
-            read: Refusal::of("EnvoyConfigRevision"),
+            read: Refusal::of("Secret"),
             step: Refusal::of("EnvoyConfigRevision"),
         }
     }
 
     async fn edit(&self, round: u16) -> Result<()> {
-        self.0.configure(SUBJECT, &mark(round)).await
+        self.0.configure_secret(SUBJECT, &mark(round)).await
     }
 
     async fn is_done(&self, round: u16) -> Result<bool> {

@@ -92,11 +92,13 @@ pub(crate) async fn follow_their_spec_and_rest(lab: Lab) -> Result<()> {
     { "op": "add", "path": "/spec/template/spec/nodeSelector", "value": { "theirs": "kept" } },
     { "op": "replace", "path": format!("{ENVOY}/livenessProbe"), "value": { "tcpSocket": { "port": 1 } } },
     ]);
-    cluster.patch(&path("Deployment", NAME), handler).await?;
+    let edited = cluster.patch(&path("Deployment", NAME), handler).await?;
     let repaired = lab
         .expect("Deployment", NAME, &format!("{ENVOY}/livenessProbe/httpGet/path"), json!("/ready"))
         .await?;
     assert_eq!(repaired["spec"]["template"]["spec"]["nodeSelector"]["theirs"], "kept");
+    let generation = |deployment: &Value| deployment["metadata"]["generation"].as_i64();
+    assert_eq!(generation(&repaired), generation(&edited).map(|edited| edited + 1));
     lab.edit(PDB, NAME, json!({ "minAvailable": null, "maxUnavailable": 5 })).await?;
     lab.expect(PDB, NAME, "/spec/minAvailable", json!(1)).await?;
     for kind in [HPA, PDB] {
@@ -302,6 +304,8 @@ pub(crate) async fn take_over(lab: Lab) -> Result<()> {
             [&old["metadata"]["uid"], &json!(4)]
         );
         assert_eq!(new["spec"]["template"]["spec"]["containers"][1]["livenessProbe"], json!(null));
+        assert_eq!(new["metadata"]["generation"], 2, "it rolls once");
+        assert_eq!(new["metadata"]["ownerReferences"], old["metadata"]["ownerReferences"]);
     }
     lab.expect_quiet(running, 8).await
 }

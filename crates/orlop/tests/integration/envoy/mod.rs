@@ -6,11 +6,23 @@ pub(crate) mod fleets;
 pub(crate) mod lab;
 mod new_fleets;
 mod races;
+mod restore;
+mod unserved;
 mod workloads;
 pub(crate) mod xds;
+mod xds_cost;
+mod xds_endpoints;
+mod xds_entries;
 mod xds_failures;
 pub(crate) mod xds_lab;
+mod xds_order;
+mod xds_references;
+mod xds_reports;
+mod xds_restore;
+mod xds_secrets;
+mod xds_site;
 mod xds_sources;
+mod xds_starting;
 
 use orlop_testkit::Result;
 

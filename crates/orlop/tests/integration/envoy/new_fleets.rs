@@ -57,10 +57,12 @@ async fn a_fleet_follows_its_certificate_through_a_stall_and_a_deletion() -> Res
     cluster.delete(&path("Secret", name)).await?;
     lab.expect_condition(FLEET, "web", "Ready", "True/Available").await?;
 
-    // No garbage collector runs here, and the Secret would be a stranger's to the next certificate.
+    // No garbage collector runs here, so the next certificate finds the Secret and adopts it.
+    let secret = lab.get("Secret", name).await?;
     cluster.delete(&path(CERTIFICATE, name)).await?;
-    lab.expect_condition(FLEET, "web", "Ready", "False/CertificateStalled").await?;
-    cluster.delete(&path("Secret", name)).await?;
+    let uid = lab.get(CERTIFICATE, name).await?["metadata"]["uid"].take();
+    let adopted = lab.expect("Secret", name, "/metadata/ownerReferences/0/uid", uid).await?;
+    assert_eq!(adopted["data"], secret["data"]);
     lab.expect_condition(FLEET, "web", "Ready", "True/Available").await.map(drop)
 }
 

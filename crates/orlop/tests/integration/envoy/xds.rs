@@ -1,21 +1,17 @@
 //! The xDS server, with the real Envoy over mutual TLS.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use orlop_testkit::envoy::{Backend, Envoy, XdsServer, get, resources};
+use orlop_testkit::envoy::{Backend, Envoy, Load, XdsServer, get, resources};
 use orlop_testkit::manifests::{collection, path};
 use orlop_testkit::{Port, Result, Running, eventually, eventually_eq};
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
 use super::lab::{BINARY, Lab};
 
 pub(crate) const CONFIG: &str = "EnvoyConfig";
-const REVISION: &str = "EnvoyConfigRevision";
-const ACCOUNTS: &str = "system:serviceaccount:default:";
+pub(crate) const REVISION: &str = "EnvoyConfigRevision";
+pub(crate) const ACCOUNTS: &str = "system:serviceaccount:default:";
 
 /// The operator, the xDS server and one Envoy, whose EnvoyConfig `ec` is still empty.
 pub(crate) struct Edge {
@@ -78,8 +74,10 @@ impl Edge {
     pub(crate) async fn expect_state(&self, state: &str) -> Result<Value> {
         let current = async || {
             let config = self.lab.get(CONFIG, "ec").await?;
-            let fresh = config["status"]["conditions"][0]["observedGeneration"]
-                == config["metadata"]["generation"];
+            let mut conditions = config["status"]["conditions"].as_array().into_iter().flatten();
+            let ready = conditions.find(|found| found["type"] == "Ready").unwrap_or_default();
+            let fresh = ready["observedGeneration"] == config["metadata"]["generation"]
+                && ready["status"] != "Unknown";
             anyhow::ensure!(
                 fresh && config["status"]["cacheState"] == state,
                 "{}",
@@ -112,45 +110,10 @@ pub(crate) async fn kubeconfig_of_the_servers_pod(lab: &Lab) -> Result<PathBuf> 
     lab.cluster.service_account_kubeconfig(account).await
 }
 
-/// Requests, one after another, until it is asked for its failures.
-struct Load {
-    stop: Arc<AtomicBool>,
-    requests: JoinHandle<(u32, Vec<String>)>,
-}
-
-impl Load {
-    fn on(listener: &Port) -> Self {
-        let (stop, url) = (Arc::<AtomicBool>::default(), listener.url());
-        let stopped = stop.clone();
-        let requests = tokio::spawn(async move {
-            let (mut count, mut failures) = (0, Vec::new());
-            while !stopped.load(Ordering::SeqCst) {
-                count += 1;
-                match get(&url).await {
-                    Ok((200, _)) => {}
-                    failure => failures.push(format!("{failure:?}")),
-                }
-                // Unpaced, it would take a whole core from the other tests.
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-            (count, failures)
-        });
-        Self { stop, requests }
-    }
-
-    async fn expect_no_failure(self) -> Result<()> {
-        self.stop.store(true, Ordering::SeqCst);
-        let (count, failures) = self.requests.await?;
-        println!("{count} requests");
-        assert!(count > 10 && failures.is_empty(), "of {count} requests: {failures:?}");
-        Ok(())
-    }
-}
-
 pub(crate) async fn route_changes_fail_no_request(edge: Edge) -> Result<()> {
     edge.configure(&edge.routing("first", "/")).await?;
     edge.expect_answer("backend /").await?;
-    let load = Load::on(&edge.listener);
+    let load = Load::on(edge.listener.url());
     for change in 0..100 {
         // Every tenth also moves the traffic to a new cluster, and removes the old one.
         edge.configure(&edge.routing(&format!("c{}", change / 10), &format!("/{change}"))).await?;
@@ -181,7 +144,7 @@ pub(crate) async fn what_envoy_rejects_is_rolled_back(edge: Edge) -> Result<()> 
     edge.configure(&edge.routing("c", "/good")).await?;
     edge.expect_answer("backend /good").await?;
     let good = edge.expect_state("InSync").await?["status"]["publishedVersion"].take();
-    let load = Load::on(&edge.listener);
+    let load = Load::on(edge.listener.url());
 
     let mut rejected = edge.routing("c", "/good");
     rejected[0]["value"] = resources::http_listener(
@@ -243,8 +206,14 @@ pub(crate) async fn restarts_fail_no_request_and_write_nothing(mut edge: Edge) -
     edge.lab
         .expect_condition(REVISION, &revision, "RevisionAccepted", "True/AcceptedByClient")
         .await?;
+    edge.lab.expect_condition(CONFIG, "ec", "Ready", "True/InSync").await?;
     edge.lab.converged().await?;
-    let (load, writes) = (Load::on(&edge.listener), edge.lab.cluster.writes()?.len());
+    let removals = ["listener_manager.listener_removed", "cluster_manager.cluster_removed"];
+    let removed = async |envoy: &Envoy| {
+        anyhow::Ok([envoy.stat(removals[0]).await?, envoy.stat(removals[1]).await?])
+    };
+    let removed_before = removed(&edge.envoy).await?;
+    let (load, writes) = (Load::on(edge.listener.url()), edge.lab.cluster.writes()?.len());
 
     let acks = "marin3r_xdss_discovery_ack_total";
     drop(edge.serving);
@@ -269,8 +238,6 @@ pub(crate) async fn restarts_fail_no_request_and_write_nothing(mut edge: Edge) -
 
     edge.lab.cluster.delete(&path(CONFIG, "ec")).await?;
     eventually_eq("its revisions go", 0, async || Ok(edge.revisions().await?.len())).await?;
-    for removed in ["listener_manager.listener_removed", "cluster_manager.cluster_removed"] {
-        assert_eq!(edge.envoy.stat(removed).await?, 0);
-    }
+    assert_eq!(removed(&edge.envoy).await?, removed_before);
     load.expect_no_failure().await
 }

@@ -94,9 +94,12 @@ async fn what_is_published_reaches_the_status_while_an_old_revision_cannot_be_de
 async fn no_write_starts_after_sigterm() -> Result<()> {
     let xds = XdsLab::start().await?;
     let (proxy, mut serving) = xds.serve_through_proxy().await?;
+    xds.add_config("ec", "first").await?;
+    xds.lab.cluster.event("ec", "Published").await?;
+    serving.settled(1).await?;
     let before = xds.lab.cluster.writes()?.len();
-    let reads = proxy.hold(|request| request.is_read());
-    xds.add_config("ec", "late").await?;
+    let reads = proxy.hold(|request| request.path.contains("/secrets/late"));
+    xds.configure_secret("ec", "late").await?;
     reads.holds_one().await?;
     serving.signal("TERM")?;
     serving.logged("stopping").await?;

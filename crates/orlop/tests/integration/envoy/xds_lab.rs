@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use orlop_testkit::envoy::XdsServer;
+use orlop_testkit::manifests::collection;
 use orlop_testkit::proxy::Proxy;
 use orlop_testkit::{Result, Running};
 use serde_json::{Value, json};
@@ -44,6 +45,15 @@ impl XdsLab {
 
     pub(crate) async fn configure(&self, name: &str, cluster: &str) -> Result<()> {
         self.lab.edit(CONFIG, name, json!({ "resources": only(cluster) })).await
+    }
+
+    /// Leaves it with one secret, from a new Secret of the same name. Nothing else makes a pass read.
+    pub(crate) async fn configure_secret(&self, name: &str, secret: &str) -> Result<()> {
+        let stored = json!({ "metadata": { "name": secret }, "stringData": { "key": "value" } });
+        self.lab.cluster.create(&collection("Secret"), stored).await?;
+        let source = json!({ "name": secret, "key": "key", "alias": secret });
+        let resources = json!([{ "type": "secret", "generateFromOpaqueSecret": source }]);
+        self.lab.edit(CONFIG, name, json!({ "resources": resources })).await
     }
 }
 

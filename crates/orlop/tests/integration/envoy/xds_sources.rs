@@ -1,16 +1,13 @@
 //! Secrets, EndpointSlices, certificates and inherited revisions, with the real Envoy.
 
-use orlop_testkit::envoy::{Backend, Envoy, resources};
+use orlop_testkit::envoy::{Backend, Envoy};
 use orlop_testkit::manifests::{collection, object, path};
 use orlop_testkit::{Port, Result, eventually_eq, openssl};
 use serde_json::{Value, json};
 
 use super::lab::{BINARY, CERTIFICATE, Lab};
 use super::xds::{CONFIG, Edge};
-
-fn ads() -> Value {
-    json!({ "ads": {}, "resource_api_version": "V3" })
-}
+use super::xds_entries::{eds_cluster, endpoints, secret, tls_listener};
 
 fn self_signed(name: &str) -> Value {
     json!({ "commonName": name, "validFor": 3600, "server": true, "signer": {}, "secretRef": { "name": name } })
@@ -19,86 +16,64 @@ fn self_signed(name: &str) -> Value {
 #[tokio::test]
 async fn secrets_and_endpoints_reach_envoy_with_no_new_revision() -> Result<()> {
     let edge = Edge::start(Lab::start().await?).await?;
-    let (lab, secure, moved) = (&edge.lab, Port::reserve()?, Backend::start("moved").await?);
+    let (lab, moved) = (&edge.lab, Backend::start("moved").await?);
     let slice = |port: &Port| {
         json!({
-            "metadata": { "name": "backend", "labels": { "app": "backend" } },
+            "metadata": { "name": "backend", "labels": { "app": "pods" } },
             "addressType": "IPv6",
             "ports": [{ "name": "http", "port": port.number }],
-            "endpoints": [{ "addresses": ["2001:db8::1"], "conditions": { "ready": false } }],
+            "endpoints": [{ "addresses": ["2001:db8::1"], "conditions": { "ready": true } }],
         })
     };
     // The API server refuses loopback addresses in slices, so no traffic goes to these.
+    lab.cluster.create(&collection("EndpointSlice"), slice(&edge.backend.port)).await?;
+    lab.add(CERTIFICATE, "site", self_signed("site")).await?;
     let mut config = edge.routing("c", "/");
-    let mut listener = resources::http_listener("https", &secure, resources::rds("routes"));
-    let tls = json!({
-        "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext",
-        "common_tls_context": { "tls_certificate_sds_secret_configs": [{ "name": "site", "sds_config": ads() }] },
-    });
-    listener["filter_chains"][0]["transport_socket"] =
-        json!({ "name": "tls", "typed_config": tls });
-    let source = json!({ "selector": { "matchLabels": { "app": "backend" } }, "clusterName": "pods", "targetPort": "http" });
     config.extend([
-        json!({ "type": "listener", "value": listener }),
-        json!({ "type": "secret", "generateFromTlsSecret": "site" }),
-        json!({ "type": "cluster", "value": { "name": "pods", "type": "EDS", "eds_cluster_config": { "eds_config": ads() } } }),
-        json!({ "type": "endpoint", "generateFromEndpointSlices": source }),
+        tls_listener("https", "site"),
+        secret("site"),
+        eds_cluster("pods"),
+        endpoints("pods"),
     ]);
     edge.configure(&config).await?;
     edge.expect_answer("backend /").await?;
-    assert!(
-        lab.expect_condition(CONFIG, "ec", "SourcesAvailable", "False/SecretUnusable")
-            .await?
-            .contains("site")
-    );
     let revisions = edge.revisions().await?;
 
-    lab.cluster.create(&collection("EndpointSlice"), slice(&edge.backend.port)).await?;
     for port in [&edge.backend.port, &moved.port] {
         lab.cluster.patch(&path("EndpointSlice", "backend"), slice(port)).await?;
-        let host = format!("pods::[2001:db8::1]:{}::health_flags::/failed_eds_health", port.number);
+        let host = format!("pods::[2001:db8::1]:{}::health_flags::healthy", port.number);
         eventually_eq("Envoy has the endpoint", true, async || {
             Ok(edge.envoy.admin("/clusters").await?.contains(&host))
         })
         .await?;
     }
 
-    let presented = async || openssl(&format!("s_client -connect {}", secure.address())).await;
-    lab.add(CERTIFICATE, "site", self_signed("site")).await?;
+    let presented = async || {
+        openssl(&format!("s_client -connect {}", edge.envoy.address_of("https").await?)).await
+    };
     for name in ["site", "rotated"] {
         lab.edit(CERTIFICATE, "site", json!({ "commonName": name })).await?;
         let has_name =
             async || Ok(presented().await?.replace(' ', "").contains(&format!("CN={name}")));
         eventually_eq("Envoy presents it", true, has_name).await?;
     }
-    let key = std::fs::read_to_string(lab.mount("site").await?.join("tls.key"))?;
+    assert_eq!(edge.revisions().await?, revisions);
 
-    // A Secret that Envoy rejects is no fault of the revision's, and one that goes keeps its value.
+    // A Secret that goes keeps its value, for an edited listener too.
     lab.cluster.delete(&path(CERTIFICATE, "site")).await?;
     lab.converged().await?;
-    lab.cluster
-        .patch(&path("Secret", "site"), json!({ "stringData": { "tls.crt": "garbage" } }))
-        .await?;
-    lab.expect_condition(CONFIG, "ec", "ClientsInSync", "False/Rejecting").await?;
-    assert_eq!(edge.revisions().await?, revisions);
+    lab.cluster.delete(&path("Secret", "site")).await?;
+    let why =
+        lab.expect_condition(CONFIG, "ec", "SourcesAvailable", "False/SecretUnusable").await?;
+    assert!(why.contains("site"), "{why}");
     config[3]["value"]["per_connection_buffer_limit_bytes"] = json!(65536);
     edge.configure(&config).await?;
-    let retried = async || Ok(edge.envoy.stat("listener_manager.lds.update_rejected").await? >= 5);
-    eventually_eq("the listener that uses it is rejected too", true, retried).await?;
-    let revisions = edge.revisions().await?;
-    let status = edge.expect_state("InSync").await?["status"].to_string();
-    lab.cluster.delete(&path("Secret", "site")).await?;
-    lab.expect_condition(CONFIG, "ec", "SourcesAvailable", "False/SecretUnusable").await?;
+    let modified = async || edge.envoy.stat("listener_manager.listener_modified").await;
+    eventually_eq("the listener is replaced", 1, modified).await?;
+    edge.expect_state("InSync").await?;
     assert!(presented().await?.contains("rotated"));
     lab.add(CERTIFICATE, "site", self_signed("site")).await?;
     lab.expect_condition(CONFIG, "ec", "Ready", "True/InSync").await?;
-
-    assert_eq!(edge.revisions().await?, revisions);
-    let said = status + &edge.serving.log();
-    assert!(
-        !key.lines().any(|line| said.contains(line)) && !said.contains("LS0tLS1CRUdJ"),
-        "PEM, bare or in base64"
-    );
     edge.expect_nothing_forbidden()
 }
 
