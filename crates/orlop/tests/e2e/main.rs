@@ -4,6 +4,11 @@ mod boot;
 mod chart;
 #[path = "../integration/common/mod.rs"]
 mod common;
+#[path = "../integration/envoy/lab.rs"]
+mod envoy_lab;
+mod ipv6;
 #[path = "../integration/pxe/lab.rs"]
 mod lab;
+mod metrics;
+mod rollouts;
 mod site;
