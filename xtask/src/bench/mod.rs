@@ -6,6 +6,7 @@ mod peer;
 mod rig;
 mod scaling;
 mod xds;
+mod xds_scale;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -39,6 +40,8 @@ enum Part {
     Scaling,
     /// From an edit to Envoy, and to a thousand streams
     Xds,
+    /// The xDS server with many EnvoyConfigs, and with a large one
+    XdsScale,
     /// Memory under constant change
     Churn,
 }
@@ -64,6 +67,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<()> {
             Part::Peer => peer::run(&binary).await?,
             Part::Scaling => scaling::run(&binary).await?,
             Part::Xds => Box::pin(xds::run(&binary)).await?,
+            Part::XdsScale => Box::pin(xds_scale::run(&binary)).await?,
             Part::Churn => {
                 churn::run(&binary, Duration::from_secs(60 * flags.churn_minutes)).await?
             }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
 use orlop_testkit::clouds::Azure;
-use orlop_testkit::manifests::{collection, object};
-use orlop_testkit::{Cluster, Orlop, Process, documents, tool};
+use orlop_testkit::envoy::XdsServer;
+use orlop_testkit::manifests::{collection, object, path};
+use orlop_testkit::{Cluster, Orlop, Process, documents, eventually, tool};
 use serde_json::{Value, json};
 
 /// An empty cluster with all our CRDs, and a cloud.
@@ -70,6 +71,21 @@ impl Rig {
             .create(&collection("DiscoveryService"), object("DiscoveryService", "ds", json!({})))
             .await
             .map(drop)
+    }
+
+    /// Runs the operator until the xDS server and the fleet `web` have what their pods need.
+    pub(super) async fn xds_server(&self, all_in_one: &Path) -> Result<XdsServer> {
+        let (cluster, _operator) = (&self.cluster, self.envoy(all_in_one).run().await?);
+        self.add_references().await?;
+        cluster.create(&collection("EnvoyDeployment"), fleet("web")).await?;
+        for made in [
+            path("Deployment", "marin3r-envoydeployment-web"),
+            path("Secret", "envoy-client-cert-web"),
+        ] {
+            eventually("the fleet is made", async || cluster.get(&made).await).await?;
+        }
+        let thin = all_in_one.with_file_name("orlop-envoy");
+        Ok(XdsServer::new(cluster, &thin, "ds", cluster.admin_kubeconfig()).await?.quiet())
     }
 
     /// Sixteen at a time.

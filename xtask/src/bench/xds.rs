@@ -10,8 +10,8 @@ use futures::{StreamExt, TryStreamExt};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use orlop_testkit::envoy::{Envoy, XdsServer, get, resources};
-use orlop_testkit::manifests::{collection, path};
+use orlop_testkit::envoy::{Envoy, get, resources};
+use orlop_testkit::manifests::path;
 use orlop_testkit::pxe::CONFIG_MAPS;
 use orlop_testkit::{Port, eventually_eq};
 use prost::Message;
@@ -23,19 +23,16 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
 use super::median;
-use super::rig::{Rig, fleet, memory, rest};
+use super::rig::{Rig, memory, rest};
 
 const STREAMS: usize = 1000;
 const ROUTES: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
-const BETWEEN_EDITS: Duration = Duration::from_millis(200);
+pub(super) const BETWEEN_EDITS: Duration = Duration::from_millis(200);
 
 pub(super) async fn run(binary: &Path) -> Result<()> {
     let rig = Rig::start(binary).await?;
     let (cluster, thin) = (&rig.cluster, binary.with_file_name("orlop-envoy"));
-    let _operator = rig.envoy(binary).run().await?;
-    rig.add_references().await?;
-    cluster.create(&collection("EnvoyDeployment"), fleet("web")).await?;
-    let server = XdsServer::new(cluster, &thin, "ds", cluster.admin_kubeconfig()).await?.quiet();
+    let server = rig.xds_server(binary).await?;
     let (serving, admin, listener) = (server.start().await?, Port::reserve()?, Port::reserve()?);
     let envoy = Envoy::start(
         &Envoy::bootstrap(cluster, &thin, "web", &admin, &server.port).await?,
@@ -74,6 +71,9 @@ pub(super) async fn run(binary: &Path) -> Result<()> {
     );
     drop(envoy);
 
+    let clusters = Vec::from_iter((1..1000).map(|number| format!("service-{number}"))).join(",");
+    let bootstrapped = json!({ "annotations": { "orlop.dev/static-clusters": clusters } });
+    cluster.patch(&path("EnvoyConfig", "ec"), json!({ "metadata": bootstrapped })).await?;
     configure(1000, "before").await?;
     rest(serving.id()).await?;
     let (connector, (told, mut responses), mut streams) = (
