@@ -1,5 +1,8 @@
 //! The AWS provider, through the real SDK, against moto.
 
+#[path = "aws/network.rs"]
+mod network;
+
 use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;

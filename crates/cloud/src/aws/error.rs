@@ -13,11 +13,8 @@ where
     E: ProvideErrorMetadata + StdError + 'static,
 {
     let SdkError::ServiceError(answer) = error else {
-        if causes(error).any(|cause| cause.is::<CredentialsError>()) {
-            let summary = "no AWS credentials could be loaded; give the pod an IAM role, or set \
-                           AWS_PROFILE or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
-            let root = causes(error).last().map(ToString::to_string).unwrap_or_default();
-            return Error::new(ErrorKind::Denied, summary).with_detail(&root);
+        if let Some(cause) = causes(error).find_map(|cause| cause.downcast_ref()) {
+            return no_credentials(cause);
         }
         return no_answer(call, error);
     };
@@ -39,4 +36,25 @@ where
         .with_code(&code)
         .with_detail(error.message().unwrap_or_default())
         .with_retry_after(retry_after.map(Duration::from_secs))
+}
+
+fn no_credentials(error: &CredentialsError) -> Error {
+    // The provider's own error types are private to it, so its refusals are known by their codes.
+    const REFUSALS: [&str; 4] =
+        ["AccessDenied", "ExpiredToken", "InvalidIdentityToken", "InvalidClientTokenId"];
+    let texts = Vec::from_iter(causes(error).map(ToString::to_string));
+    let is_refused = texts.iter().any(|text| REFUSALS.iter().any(|code| text.contains(code)));
+    let (kind, summary) = match error {
+        CredentialsError::ProviderTimedOut(_) | CredentialsError::ProviderError(_)
+            if !is_refused =>
+        {
+            (ErrorKind::Unavailable, "the source of the AWS credentials failed; the log says how")
+        }
+        _ => (
+            ErrorKind::Denied,
+            "no AWS credentials could be loaded; give the pod an IAM role, or set AWS_PROFILE or \
+             AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        ),
+    };
+    Error::new(kind, summary).with_detail(texts.last().map_or("", String::as_str))
 }

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use resources::{
-    Address, Balancer, Head, HealthCheck, Interface, InternetGateway, Kind, Listener, NatGateway,
-    NatState, Resources, RouteTable, Rule, SecurityGroup, Source, Subnet, TargetGroup, Vpc,
+    Address, Balancer, EgressGateway, Head, HealthCheck, Instance, Interface, InternetGateway,
+    Kind, Listener, NatGateway, NatState, Resources, RouteTable, Rule, SecurityGroup, Source,
+    Subnet, TargetGroup, Vpc, VpcEndpoint,
 };
 pub use write::Write;
 

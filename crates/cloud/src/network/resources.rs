@@ -1,5 +1,6 @@
 //! What reads return.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::Pairs;
@@ -130,6 +131,8 @@ resources! {
         pub address: String,
         /// Its public address, or `""`.
         pub ip: String,
+        /// Its other public addresses.
+        pub secondary_ips: Vec<String>,
         /// How far it has come.
         pub state: NatState,
         /// Why it failed, or `""`.
@@ -143,6 +146,8 @@ resources! {
         pub associations: Pairs,
         /// The target of each IPv4 route, by destination.
         pub routes: Pairs,
+        /// The destinations whose target is gone.
+        pub blackholes: BTreeSet<String>,
     }
     /// A security group.
     groups: SecurityGroup {
@@ -185,6 +190,25 @@ resources! {
         pub health_check: Option<HealthCheck>,
         /// Its attributes.
         pub attributes: Pairs,
+    }
+    /// A VPC endpoint.
+    endpoints: VpcEndpoint {
+        /// Whether it is being deleted.
+        pub deleting: bool,
+    }
+    /// An egress-only internet gateway.
+    egress_gateways: EgressGateway {}
+    /// An instance that is not terminated.
+    instances: Instance {
+        /// Whether it is shutting down.
+        pub deleting: bool,
+    }
+}
+
+impl NatGateway {
+    /// All of its public addresses.
+    pub fn ips(&self) -> impl Iterator<Item = &String> {
+        [&self.ip].into_iter().chain(&self.secondary_ips).filter(|ip| !ip.is_empty())
     }
 }
 

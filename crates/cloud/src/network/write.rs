@@ -62,6 +62,6 @@ pub enum Write {
     Tag { kind: Kind, id: String, tags: Pairs },
     /// Removes tags.
     Untag { kind: Kind, id: String, keys: Vec<String> },
-    /// Deletes a resource, or releases an address.
+    /// Deletes a resource, releases an address or terminates an instance.
     Delete { kind: Kind, id: String },
 }

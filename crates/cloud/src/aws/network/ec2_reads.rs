@@ -4,8 +4,9 @@ use aws_sdk_ec2::types::{self as sdk, NatGatewayState, VpcAttributeName};
 use super::{text, unsupported};
 use crate::Error;
 use crate::network::{
-    Address, Filter, Interface, InternetGateway, Kind, NatGateway, NatState, Pairs, Resources,
-    RouteTable, Rule, SecurityGroup, Source, Subnet, Vpc, attribute,
+    Address, EgressGateway, Filter, Instance, Interface, InternetGateway, Kind, NatGateway,
+    NatState, Pairs, Resources, RouteTable, Rule, SecurityGroup, Source, Subnet, Vpc, VpcEndpoint,
+    attribute,
 };
 
 pub(super) async fn zones(ec2: &Client) -> Result<Vec<String>, Error> {
@@ -91,12 +92,41 @@ pub(super) async fn describe(
             );
         }
         Kind::Interface => {
-            found.interfaces = list!(
-                "ec2:DescribeNetworkInterfaces",
-                describe_network_interfaces.filters,
-                network_interfaces,
-                interface
+            // An account can hide those of AWS's own services, which block a teardown all the same.
+            let request =
+                ec2.describe_network_interfaces().include_managed_resources(true).filters(by);
+            let call = "ec2:DescribeNetworkInterfaces";
+            let all =
+                all_pages!(call, request.clone(), set_next_token, next_token, network_interfaces)?;
+            found.interfaces = all.iter().map(interface).collect();
+        }
+        Kind::VpcEndpoint => {
+            let all: Vec<_> = list!(
+                "ec2:DescribeVpcEndpoints",
+                describe_vpc_endpoints.filters,
+                vpc_endpoints,
+                endpoint
             );
+            found.endpoints = all.into_iter().flatten().collect();
+        }
+        Kind::EgressGateway => {
+            // This call has no filter for a VPC.
+            let request = ec2.describe_egress_only_internet_gateways();
+            let call = "ec2:DescribeEgressOnlyInternetGateways";
+            let all = all_pages!(
+                call,
+                request.clone(),
+                set_next_token,
+                next_token,
+                egress_only_internet_gateways
+            )?;
+            found.egress_gateways = all.iter().map(egress_gateway).collect();
+        }
+        Kind::Instance => {
+            let (call, request) = ("ec2:DescribeInstances", ec2.describe_instances().filters(by));
+            let all = all_pages!(call, request.clone(), set_next_token, next_token, reservations)?;
+            found.instances =
+                all.iter().flat_map(sdk::Reservation::instances).filter_map(instance).collect();
         }
         Kind::Balancer | Kind::TargetGroup => return Err(unsupported(&kind)),
     }
@@ -168,14 +198,18 @@ fn address(address: &sdk::Address) -> Address {
 }
 
 fn nat_gateway(gateway: &sdk::NatGateway) -> NatGateway {
-    let address = gateway.nat_gateway_addresses().iter().find(|a| a.is_primary() != Some(false));
+    let all = gateway.nat_gateway_addresses();
+    let address = all.iter().find(|address| address.is_primary() != Some(false));
+    let ip = text(address.and_then(|address| address.public_ip()));
+    let others = all.iter().filter_map(|address| address.public_ip()).filter(|other| *other != ip);
     NatGateway {
         id: text(gateway.nat_gateway_id()),
         vpc: text(gateway.vpc_id()),
         tags: tags(gateway.tags()),
         subnet: text(gateway.subnet_id()),
         address: text(address.and_then(|address| address.allocation_id())),
-        ip: text(address.and_then(|address| address.public_ip())),
+        secondary_ips: others.map(String::from).collect(),
+        ip,
         state: match gateway.state() {
             Some(NatGatewayState::Available) => NatState::Available,
             Some(NatGatewayState::Failed) => NatState::Failed,
@@ -193,9 +227,20 @@ fn route_table(table: &sdk::RouteTable) -> RouteTable {
         Some((association.subnet_id()?.into(), text(association.route_table_association_id())))
     };
     let route = |route: &sdk::Route| {
-        let target = route.nat_gateway_id().or(route.gateway_id());
-        Some((route.destination_cidr_block()?.into(), text(target)))
+        let targets = [
+            route.nat_gateway_id(),
+            route.gateway_id(),
+            route.transit_gateway_id(),
+            route.network_interface_id(),
+            route.vpc_peering_connection_id(),
+            route.local_gateway_id(),
+            route.carrier_gateway_id(),
+            route.core_network_arn(),
+        ];
+        Some((route.destination_cidr_block()?.into(), text(targets.into_iter().flatten().next())))
     };
+    let dead =
+        table.routes().iter().filter(|route| route.state() == Some(&sdk::RouteState::Blackhole));
     RouteTable {
         id: text(table.route_table_id()),
         vpc: text(table.vpc_id()),
@@ -203,6 +248,7 @@ fn route_table(table: &sdk::RouteTable) -> RouteTable {
         main: table.associations().iter().any(|association| association.main() == Some(true)),
         associations: table.associations().iter().filter_map(association).collect(),
         routes: table.routes().iter().filter_map(route).collect(),
+        blackholes: dead.filter_map(|route| route.destination_cidr_block.clone()).collect(),
         ..RouteTable::default()
     }
 }
@@ -245,4 +291,38 @@ fn interface(interface: &sdk::NetworkInterface) -> Interface {
         subnet: text(interface.subnet_id()),
         groups: interface.groups().iter().map(|group| text(group.group_id())).collect(),
     }
+}
+
+/// `None` for one that is deleted, which stays listed for a while.
+fn endpoint(endpoint: &sdk::VpcEndpoint) -> Option<VpcEndpoint> {
+    // The reference spells these states with a capital, and the service without.
+    let is = |state| endpoint.state().is_some_and(|own| own.as_str().eq_ignore_ascii_case(state));
+    (!is("deleted")).then(|| VpcEndpoint {
+        id: text(endpoint.vpc_endpoint_id()),
+        name: text(endpoint.service_name()),
+        vpc: text(endpoint.vpc_id()),
+        tags: tags(endpoint.tags()),
+        deleting: is("deleting"),
+    })
+}
+
+fn egress_gateway(gateway: &sdk::EgressOnlyInternetGateway) -> EgressGateway {
+    EgressGateway {
+        id: text(gateway.egress_only_internet_gateway_id()),
+        vpc: text(gateway.attachments().iter().find_map(|attachment| attachment.vpc_id())),
+        tags: tags(gateway.tags()),
+        ..EgressGateway::default()
+    }
+}
+
+/// `None` for one that is terminated, which stays listed for a while.
+fn instance(instance: &sdk::Instance) -> Option<Instance> {
+    let state = instance.state().and_then(|state| state.name());
+    (state != Some(&sdk::InstanceStateName::Terminated)).then(|| Instance {
+        id: text(instance.instance_id()),
+        vpc: text(instance.vpc_id()),
+        tags: tags(instance.tags()),
+        deleting: state == Some(&sdk::InstanceStateName::ShuttingDown),
+        ..Instance::default()
+    })
 }

@@ -2,8 +2,9 @@ use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{self as sdk, AttributeBooleanValue, ResourceType};
 
 use super::unsupported;
-use crate::Error;
 use crate::network::{Kind, Pairs, Rule, Source, Write, attribute};
+use crate::requests::refusal;
+use crate::{Error, ErrorKind};
 
 pub(super) async fn write(ec2: &Client, write: &Write) -> Result<Option<String>, Error> {
     Ok(match write {
@@ -141,6 +142,21 @@ async fn delete(ec2: &Client, kind: Kind, id: &str) -> Result<(), Error> {
         }
         Kind::SecurityGroup => {
             send!("ec2:DeleteSecurityGroup", ec2.delete_security_group().group_id(id)).map(drop)
+        }
+        Kind::VpcEndpoint => {
+            let call = "ec2:DeleteVpcEndpoints";
+            // It answers a refusal with 200.
+            let reply = send!(call, ec2.delete_vpc_endpoints().vpc_endpoint_ids(id))?;
+            let code = reply.unsuccessful().iter().find_map(|item| item.error()?.code());
+            code.map_or(Ok(()), |code| Err(refusal(ErrorKind::Invalid, call, code).with_code(code)))
+        }
+        Kind::EgressGateway => {
+            let request =
+                ec2.delete_egress_only_internet_gateway().egress_only_internet_gateway_id(id);
+            send!("ec2:DeleteEgressOnlyInternetGateway", request).map(drop)
+        }
+        Kind::Instance => {
+            send!("ec2:TerminateInstances", ec2.terminate_instances().instance_ids(id)).map(drop)
         }
         _ => Err(unsupported(&kind)),
     }

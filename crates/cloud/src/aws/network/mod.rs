@@ -71,6 +71,24 @@ struct Clients {
     nlb: aws_sdk_elasticloadbalancingv2::Client,
 }
 
+impl Clients {
+    async fn describe(&self, kind: Kind, filter: &Filter) -> Result<Resources, Error> {
+        let (Self { ec2, classic, nlb }, mut found) = (self, Resources::default());
+        match kind {
+            Kind::Balancer => {
+                found.balancers = classic::balancers(classic, filter).await?;
+                // Only a classic one can have such a name, and the other API refuses even to look.
+                if !matches!(filter, Filter::Name(name) if name.starts_with("internal-")) {
+                    found.balancers.extend(nlb::balancers(nlb, filter).await?);
+                }
+            }
+            Kind::TargetGroup => found.target_groups = nlb::target_groups(nlb, filter).await?,
+            _ => found = ec2_reads::describe(ec2, kind, filter).await?,
+        }
+        Ok(found)
+    }
+}
+
 impl SdkNetwork {
     /// Uses the region, credentials, endpoint and timeouts of `config`.
     pub fn new(config: &SdkConfig) -> Self {
@@ -92,15 +110,14 @@ impl Network for SdkNetwork {
     }
 
     async fn describe(&self, kind: Kind, filter: &Filter) -> Result<Resources, Error> {
-        let (Clients { ec2, classic, nlb }, mut found) = (&self.reads, Resources::default());
-        match kind {
-            Kind::Balancer => {
-                found.balancers = classic::balancers(classic, filter).await?;
-                found.balancers.extend(nlb::balancers(nlb, filter).await?);
-            }
-            Kind::TargetGroup => found.target_groups = nlb::target_groups(nlb, filter).await?,
-            _ => found = ec2_reads::describe(ec2, kind, filter).await?,
-        }
+        let found =
+            self.reads.describe(kind, filter).await.map_err(|error| match error.code() {
+                // What was listed has gone before its details were read, or is too new to have any.
+                code if code.ends_with("NotFound") => {
+                    Error::new(ErrorKind::Unavailable, error.summary()).with_code(code)
+                }
+                _ => error,
+            })?;
         // What is deleted is chosen from this, so a filter that was ignored must not matter.
         Ok(found.filtered(|resource| filter.matches(resource)))
     }
