@@ -17,7 +17,12 @@ pub(crate) struct AwsState {
     pub(crate) zones: Vec<String>,
     /// Ours, their namesakes and their neighbours.
     pub(crate) resources: Resources,
+    /// The reads of [`LEFTOVERS`] that AWS refused.
+    pub(crate) refused: Vec<String>,
 }
+
+/// What only an earlier controller makes. An IAM policy from before we read these does not allow it.
+const LEFTOVERS: [Kind; 3] = [Kind::Instance, Kind::VpcEndpoint, Kind::EgressGateway];
 
 pub(crate) async fn read_all(
     aws: &dyn Network,
@@ -55,6 +60,14 @@ pub(crate) async fn read_all(
         // A target group can outlive its VPC.
         reads.push((Kind::TargetGroup, target_group));
         read(aws, reads, &mut seen.resources).await?;
+        for kind in LEFTOVERS.into_iter().filter(|_| !vpcs.is_empty()) {
+            match aws.describe(kind, &Filter::Vpcs(vpcs.clone())).await {
+                Ok(found) => seen.resources.merge(found),
+                // AWS itself keeps what they are in, so nothing can leak unseen.
+                Err(error) if !error.is_transient() => seen.refused.push(error.summary().into()),
+                Err(error) => return Err(error),
+            }
+        }
         return Ok(seen);
     }
 

@@ -4,7 +4,7 @@ use orlop_cloud::network::{Head, Kind, Resources};
 use orlop_reconcile::Verdict;
 
 use crate::model::{self, Model};
-use crate::names::{self, OWNED, OWNER_TAG};
+use crate::names::{self, OWNED, OWNER_TAG, ROLE_TAG};
 use crate::record::{Record, TOKEN};
 
 pub(crate) struct Ownership {
@@ -43,21 +43,24 @@ impl Ownership {
         let in_vpc = |vpc: &str| !vpc.is_empty() && vpc == self.vpc;
         let managed = all.vpcs.iter().any(|vpc| in_vpc(&vpc.id) && owned(&vpc.head(), &|| true));
         all.filtered(|resource| {
-            owned(resource, &|| match resource.kind {
-                Kind::Interface => false,
-                Kind::Balancer | Kind::TargetGroup => in_vpc(resource.vpc),
-                Kind::SecurityGroup => {
-                    in_vpc(resource.vpc) && !self.overrides.iter().any(|id| id == resource.id)
-                }
-                Kind::Address => {
-                    managed
-                        && all
-                            .nat_gateways
-                            .iter()
-                            .any(|nat| nat.address == resource.id && in_vpc(&nat.vpc))
-                }
-                _ => managed && in_vpc(resource.vpc),
-            })
+            // The cluster's machines have its tag too.
+            let is_machine = resource.kind == Kind::Instance && !is_bastion(resource);
+            !is_machine
+                && owned(resource, &|| match resource.kind {
+                    Kind::Interface => false,
+                    Kind::Balancer | Kind::TargetGroup | Kind::Instance => in_vpc(resource.vpc),
+                    Kind::SecurityGroup => {
+                        in_vpc(resource.vpc) && !self.overrides.iter().any(|id| id == resource.id)
+                    }
+                    Kind::Address => {
+                        managed
+                            && all
+                                .nat_gateways
+                                .iter()
+                                .any(|nat| nat.address == resource.id && in_vpc(&nat.vpc))
+                    }
+                    _ => managed && in_vpc(resource.vpc),
+                })
         })
     }
 
@@ -109,4 +112,8 @@ impl Ownership {
             ),
         )
     }
+}
+
+pub(crate) fn is_bastion(resource: &Head<'_>) -> bool {
+    resource.tags.get(ROLE_TAG).is_some_and(|role| role == "bastion")
 }

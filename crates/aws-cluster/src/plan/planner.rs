@@ -12,7 +12,7 @@ use crate::aws_state::AwsState;
 use crate::findings::Findings;
 use crate::model::Model;
 use crate::names::{self, OWNED, OWNER_TAG, ROLE_TAG, SLOT_TAG};
-use crate::ownership::Ownership;
+use crate::ownership::{Ownership, is_bastion};
 use crate::record::{Intent, Record};
 
 /// All that a plan is made from.
@@ -267,9 +267,10 @@ impl<'a> Planner<'a> {
 
         let dead =
             |id| self.ours.nat_gateways.iter().any(|nat| nat.id == id && nat.state.is_dead());
-        let bastion = |r: &Head<'_>| r.tags.get(ROLE_TAG).is_some_and(|role| role == "bastion");
-        let spare =
-            self.ours.heads().filter(|r| !self.used.contains(r.id) && !dead(r.id) && !bastion(r));
+        let spare = self
+            .ours
+            .heads()
+            .filter(|r| !self.used.contains(r.id) && !dead(r.id) && !is_bastion(r));
         for resource in spare.filter(|_| unready.is_empty()) {
             let note = format!(
                 "{resource} is ours, and a duplicate or no longer needed. Delete it, or it goes with the cluster."

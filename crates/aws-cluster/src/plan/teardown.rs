@@ -36,15 +36,27 @@ impl Planner<'_> {
         let unbalanced = claimed && ours.balancers.is_empty();
         ours.target_groups.iter().for_each(|group| self.delete(&group.head(), unbalanced));
 
-        // Groups name each other, and a group that is named cannot go.
-        for group in ours.groups.iter().filter(|group| !group.rules.is_empty()) {
-            self.remove(
-                &group.head(),
-                unbalanced,
-                Write::Revoke { group: group.id.clone(), rules: group.rules.clone() },
-            );
+        let leftovers = (ours.instances.iter().map(|bastion| (bastion.head(), bastion.deleting)))
+            .chain(ours.endpoints.iter().map(|endpoint| (endpoint.head(), endpoint.deleting)))
+            .chain(ours.egress_gateways.iter().map(|gateway| (gateway.head(), false)));
+        for (leftover, is_going) in leftovers {
+            if is_going { self.await_removal(&leftover) } else { self.delete(&leftover, claimed) }
         }
-        let revoked = unbalanced && ours.groups.iter().all(|group| group.rules.is_empty());
+
+        // Groups name each other, and a group that is named cannot go. Other rules go with their group.
+        let mut revoked = unbalanced;
+        for group in &ours.groups {
+            let mut rules = group.rules.clone();
+            rules.retain(|rule| matches!(&rule.source, Source::Group(id) if self.is_ours(id)));
+            if !rules.is_empty() {
+                self.remove(
+                    &group.head(),
+                    unbalanced,
+                    Write::Revoke { group: group.id.clone(), rules },
+                );
+                revoked = false;
+            }
+        }
         ours.groups.iter().for_each(|group| self.delete(&group.head(), revoked));
 
         for table in &ours.route_tables {
@@ -81,7 +93,25 @@ impl Planner<'_> {
         if no_nat && !self.decision.steps.is_empty() {
             self.name_blockers();
         }
+        self.warn_of_what_stays();
         Ok(())
+    }
+
+    fn warn_of_what_stays(&mut self) {
+        for refusal in &self.observed.seen.refused {
+            let note = format!(
+                "{refusal}. Until then, the teardown cannot remove or name those resources."
+            );
+            self.warn("ReadRefused", note);
+        }
+        if let Some(name) =
+            self.model.spec.other.get("s3Bucket").and_then(|bucket| bucket["name"].as_str())
+        {
+            self.warn(
+                "BucketLeft",
+                format!("Orlop does not delete the bucket {name:?}. Delete it yourself."),
+            );
+        }
     }
 
     /// Without its token, an object that was built would find nothing of its own and let go.
@@ -156,7 +186,11 @@ impl Planner<'_> {
                 Kind::NatGateway => {
                     in_our_vpc && all.nat_gateways.iter().any(|n| n.id == id && !n.state.is_dead())
                 }
-                Kind::Subnet | Kind::InternetGateway => in_our_vpc,
+                Kind::Subnet
+                | Kind::InternetGateway
+                | Kind::VpcEndpoint
+                | Kind::EgressGateway
+                | Kind::Instance => in_our_vpc,
                 _ => false,
             };
             blockers.extend(blocks.then_some(resource));

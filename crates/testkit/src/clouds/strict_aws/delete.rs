@@ -30,6 +30,14 @@ impl Account {
                 self.later(40, Event::Nat(id.into(), NatState::Deleted));
                 return Ok(());
             }
+            Kind::Instance => {
+                self.all
+                    .instances
+                    .iter_mut()
+                    .for_each(|instance| instance.deleting |= instance.id == id);
+                self.later(40, Event::Remove(id.into()));
+                return Ok(());
+            }
             Kind::Balancer => {
                 let names: Vec<_> = self
                     .all
@@ -66,6 +74,9 @@ impl Account {
             Kind::Vpc => {
                 all.subnets.iter().any(|subnet| subnet.vpc == id)
                     || all.gateways.iter().any(|gateway| gateway.vpc == id)
+                    || all.egress_gateways.iter().any(|gateway| gateway.vpc == id)
+                    || all.endpoints.iter().any(|endpoint| endpoint.vpc == id)
+                    || all.instances.iter().any(|instance| instance.vpc == id)
                     || all.route_tables.iter().any(|table| table.vpc == id && !table.main)
                     || all.groups.iter().any(|group| group.vpc == id && group.name != "default")
             }
