@@ -58,6 +58,12 @@ impl Call {
             }
             StepResult::Failed(error) => {
                 unready.note(self.step.part, error.verdict());
+                if let Write::Authorize { group, .. } = &self.step.write
+                    && cause(error)
+                        .is_some_and(|cause| cause.code() == "RulesPerSecurityGroupLimitExceeded")
+                {
+                    record.full_groups.insert(group.clone());
+                }
                 if cause(error).is_some_and(|cause| cause.kind() != ErrorKind::Unavailable) {
                     self.withdraw(record);
                 }

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use kube::core::finalizers::FinalizerExt;
 use orlop_api::infrastructure::{Subnet, Vpc};
-use orlop_reconcile::Problem;
+use orlop_reconcile::{ADOPT, Problem, has_flag};
 use serde_json::{Value, json};
 
 use crate::cluster_api::Owner;
@@ -31,6 +31,7 @@ impl<F: ClusterKind> Object<F> {
             cluster: model::or(&record.cluster, &name).into(),
             port: owner.and_then(|owner| owner.port).unwrap_or(API_PORT),
             spec,
+            may_drop_inherited: has_flag(&self.metadata, ADOPT),
         };
         Ok((model, record))
     }

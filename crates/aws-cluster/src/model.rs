@@ -39,6 +39,8 @@ pub(crate) struct Model {
     pub(crate) port: i32,
     /// A legacy object fills in only the region, the VPC, the subnets and the endpoint.
     pub(crate) spec: AWSClusterSpec,
+    /// The user has agreed that what was inherited and is not in the spec goes.
+    pub(crate) may_drop_inherited: bool,
 }
 
 impl Model {

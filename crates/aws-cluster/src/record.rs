@@ -33,6 +33,12 @@ pub(crate) struct Record {
     pub(crate) intents: BTreeMap<String, Intent>,
     /// The user's tag keys that we have applied: under `""` to everything, under its slot to a subnet.
     pub(crate) tag_keys: BTreeMap<String, BTreeSet<String>>,
+    /// By resource ID, the rules, routes and the like that it had before we came, and that are held.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) inherited: BTreeMap<String, BTreeSet<String>>,
+    /// The security groups that have refused a rule for lack of room.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) full_groups: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -16,7 +16,7 @@ use crate::cluster_api::MANAGED_BY;
 use crate::kinds::{ClusterKind, Object, field};
 use crate::model::{self, ApiFamily};
 use crate::observe::{Observed, Situation};
-use crate::plan::{NetworkPlan, Part, PartVerdicts};
+use crate::plan::{NetworkPlan, Part};
 use crate::record::RECORD;
 use crate::unsupported::Unsupported;
 use crate::{Mode, Settings};
@@ -76,8 +76,8 @@ pub(crate) fn report<F: ClusterKind>(
             report
                 .warnings
                 .extend(plan.warnings.iter().map(|(reason, note)| warning(reason, note)));
-            let verdict = plan.unready.verdict();
-            parts = Some(plan.unready).filter(|_| !object.is_deleting());
+            let verdict = plan.verdict();
+            parts = Some(plan).filter(|_| !object.is_deleting());
             Some(verdict)
         }
         (_, planned) => planned.and_then(Result::err),
@@ -178,14 +178,13 @@ fn set_supported(
     );
 }
 
-fn set_parts(conditions: &mut Conditions<'_>, unready: &PartVerdicts) {
+fn set_parts(conditions: &mut Conditions<'_>, plan: &NetworkPlan) {
     for part in Part::ALL {
-        let type_ = format!("{part:?}Ready");
-        match unready.get(part) {
-            Some(verdict) => {
-                conditions.set(&type_, Truth::False, verdict.reason, short(&verdict.message))
-            }
-            None => conditions.set(&type_, Truth::True, "Ready", "It is as the spec asks."),
-        }
+        let (truth, reason, message) = match (plan.unready.get(part), plan.remarks.get(&part)) {
+            (Some(verdict), _) => (Truth::False, verdict.reason, &*verdict.message),
+            (None, Some((reason, note))) => (Truth::True, *reason, &**note),
+            (None, None) => (Truth::True, "Ready", "It is as the spec asks."),
+        };
+        conditions.set(&format!("{part:?}Ready"), truth, reason, short(message));
     }
 }

@@ -33,6 +33,7 @@ fn offline<F: ClusterKind>(manifest: &Value) -> Vec<Problem> {
             cluster: object.metadata.name.unwrap_or_default(),
             port: API_PORT,
             spec,
+            may_drop_inherited: false,
         },
     };
     let blocking = Unsupported::find(&model, &object.spec).blocking.into_iter();

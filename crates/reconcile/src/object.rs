@@ -12,6 +12,8 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const MANAGER: &str = "orlop";
 /// The annotation that freezes an object.
 pub const PAUSED: &str = "orlop.dev/paused";
+/// The annotation by which a user agrees that a take-over drops what the spec does not have.
+pub const ADOPT: &str = "orlop.dev/adopt";
 
 /// The parameters of a create in the name of [`MANAGER`].
 pub fn create_params() -> PostParams {

@@ -205,8 +205,14 @@ impl<'a> Planner<'a> {
             "apiserver",
         );
         let own_group = groups.get("apiserver-lb").into_iter().map(|group| &group.id);
-        let wanted_groups: BTreeSet<_> =
+        let mut wanted_groups: BTreeSet<_> =
             own_group.chain(&given.additional_security_groups).cloned().collect();
+        if let Some(found) = found {
+            let is_strange = |id: &&String| !wanted_groups.contains(*id) && !self.is_ours(id);
+            let mut strange = found.groups.iter().filter(is_strange).cloned().collect();
+            wanted_groups
+                .extend(self.hold(&found.head(), &mut strange, |id| format!("the group {id}")));
+        }
         let rules = vpc.at.once(self.is_ready(Part::ClusterSecurityGroups));
         let gateway = vpc.at.once(self.is_ready(Part::InternetGateway));
         let needs: Vec<_> = subnets.iter().map(|(at, _)| at).chain([&rules, &gateway]).collect();

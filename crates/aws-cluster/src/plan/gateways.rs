@@ -22,6 +22,8 @@ impl<'a> Planner<'a> {
         subnets: &[Subnet],
     ) -> Result<Vec<Ref>, Verdict> {
         self.record_gateways(vpc, subnets);
+        let tables = subnets.iter().filter_map(|subnet| self.table_of(&vpc.at.id, &subnet.at.id));
+        self.has_other_way_out = tables.filter_map(default_route).any(|target| !is_gateway(target));
         if !vpc.managed {
             let used = |nat: &NatGateway| {
                 let routed = |table: &RouteTable| table.routes.values().any(|to| *to == nat.id);
@@ -29,8 +31,8 @@ impl<'a> Planner<'a> {
                     s.at.id == nat.subnet || self.table_of(&vpc.at.id, &s.at.id).is_some_and(routed)
                 })
             };
-            let gateways = self.live_nat_gateways().filter(|nat| used(nat) && !nat.ip.is_empty());
-            return Ok(gateways.map(|nat| Ref::to(&nat.ip)).collect());
+            let ips = self.live_nat_gateways().filter(|nat| used(nat)).flat_map(NatGateway::ips);
+            return Ok(ips.map(|ip| Ref::to(ip)).collect());
         }
         let gateway = self.internet_gateway(vpc);
 
@@ -43,10 +45,11 @@ impl<'a> Planner<'a> {
         }
 
         // Machines may still be behind the gateway of a subnet that is no longer listed.
-        let unlisted =
-            self.live_nat_gateways().filter(|nat| self.is_ours(&nat.id) && !nat.ip.is_empty());
+        let is_used =
+            |nat: &&NatGateway| self.is_ours(&nat.id) || by_zone.values().any(|at| at.id == nat.id);
+        let all = self.live_nat_gateways().filter(is_used).flat_map(NatGateway::ips);
         let unlisted: Vec<_> =
-            unlisted.map(|nat| Ref::to(&nat.ip)).filter(|ip| !addresses.contains(ip)).collect();
+            all.map(|ip| Ref::to(ip)).filter(|ip| !addresses.contains(ip)).collect();
         addresses.extend(unlisted);
 
         self.part = Part::RouteTables;
@@ -235,7 +238,9 @@ impl<'a> Planner<'a> {
         let at = self.fill(&slot, found.map(RouteTable::head), &[&vpc.at, &subnet.at], create);
 
         let current = found.and_then(|table| table.routes.get(EVERYWHERE));
-        if current != Some(&target.id) {
+        if !found.is_some_and(|table| self.keeps_route(table, target))
+            && current != Some(&target.id)
+        {
             let (table, destination) = (at.id.clone(), EVERYWHERE.into());
             let write = Write::Route {
                 table,
@@ -254,6 +259,23 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Whether its default route stays, although it does not lead to `target`.
+    fn keeps_route(&mut self, table: &RouteTable, target: &Ref) -> bool {
+        let other = default_route(table).filter(|current| **current != target.id);
+        let (mut gateways, foreign): (Vec<_>, Vec<_>) =
+            other.into_iter().partition(|to| is_gateway(to));
+        for to in &foreign {
+            let note = format!(
+                "The default route of {} leads to {to}, and is left to you. To have it lead to {}, delete it.",
+                table.id, target.id
+            );
+            self.remark("ForeignRoute", note);
+        }
+        let held =
+            self.hold(&table.head(), &mut gateways, |to| format!("the default route to {to}"));
+        !(held.is_empty() && foreign.is_empty())
+    }
+
     fn table_slot(&self, subnet: &Subnet) -> Slot {
         let (cluster, key) = (&self.model.cluster, format!("route-table/{}", subnet.cidr));
         let name = format!("{cluster}-rt-{}", visibility(subnet.public));
@@ -265,4 +287,14 @@ impl<'a> Planner<'a> {
             }
         }
     }
+}
+
+/// Its target, unless that is gone.
+fn default_route(table: &RouteTable) -> Option<&String> {
+    table.routes.get(EVERYWHERE).filter(|_| !table.blackholes.contains(EVERYWHERE))
+}
+
+/// Whether it is of a kind that we make.
+fn is_gateway(target: &str) -> bool {
+    target.starts_with("igw-") || target.starts_with("nat-")
 }

@@ -17,8 +17,15 @@ use crate::validate::OVERRIDES_NEED_OWN_VPC;
 /// By role.
 pub(super) type Groups = BTreeMap<&'static str, Ref>;
 
-/// Rules to revoke, with the role and ID of their group.
-pub(super) type Stale = Vec<(&'static str, String, Vec<Rule>)>;
+/// What a security group may have by default.
+const RULE_QUOTA: usize = 60;
+
+pub(super) struct Stale {
+    /// Rules to revoke, with the role and ID of their group.
+    rules: Vec<(&'static str, String, Vec<Rule>)>,
+    /// Every wanted rule is there.
+    are_replaced: bool,
+}
 
 impl<'a> Planner<'a> {
     pub(super) fn groups(&mut self, vpc: &Vpc) -> Result<Groups, Verdict> {
@@ -96,8 +103,8 @@ impl<'a> Planner<'a> {
         let known = nat_addresses.iter().filter(|address| address.usable);
         self.decision.findings.nat_addresses = known.map(|address| address.id.clone()).collect();
         let bastion = groups.get("bastion").map(|group| Source::Group(group.id.clone()));
-        let (overrides, mut stale) =
-            (&self.model.spec.network.security_group_overrides, Stale::new());
+        let overrides = &self.model.spec.network.security_group_overrides;
+        let mut stale = Stale { rules: Vec::new(), are_replaced: true };
         // The rules of `lb` belong to the cloud provider.
         for (&role, at) in groups
             .iter()
@@ -105,24 +112,23 @@ impl<'a> Planner<'a> {
         {
             let mut wanted = Wanted { groups, nat_addresses, rules: BTreeMap::new() };
             self.want(&mut wanted, role, vpc);
-            let mut found = self
-                .decision
-                .findings
-                .groups
-                .get(role)
-                .map(|g| g.rules.clone())
-                .unwrap_or_default();
-            let present: Vec<_> = found.iter().map(identity).collect();
+            let found = self.decision.findings.groups.get(role).cloned().unwrap_or_default();
+            let mut unwanted = found.rules.clone();
+            unwanted.retain(|rule| {
+                !wanted.rules.contains_key(&identity(rule))
+                    && Some(&rule.source) != bastion.as_ref()
+            });
+            self.hold(&found.head(), &mut unwanted, |rule| format!("the rule {rule}"));
+            let present: Vec<_> = found.rules.iter().map(identity).collect();
+            wanted.rules.retain(|key, _| !present.contains(key));
+            self.make_room(role, &found, wanted.rules.len(), &mut unwanted);
+
             // A call fails as a whole, so a group that the user named gets its own, and holds up no other rule.
             let mut calls = BTreeMap::<_, Vec<Rule>>::new();
-            for (_, (rule, usable)) in wanted.rules.iter().filter(|(key, _)| !present.contains(key))
-            {
-                let named = match &rule.source {
-                    Source::Group(id) if groups.values().all(|group| group.id != *id) => Some(id),
-                    _ => None,
-                };
-                calls.entry((!usable, named)).or_default().push(rule.clone());
+            for (rule, usable) in wanted.rules.into_values() {
+                calls.entry((!usable, others_group(&rule, groups))).or_default().push(rule);
             }
+            stale.are_replaced &= calls.is_empty();
             for ((waits, named), rules) in calls {
                 self.step(
                     &self.group_slot(role),
@@ -131,20 +137,46 @@ impl<'a> Planner<'a> {
                 );
                 self.blame(named.map(|id| format!("{id} in sourceSecurityGroupIds")));
             }
-            found.retain(|rule| {
-                !wanted.rules.contains_key(&identity(rule))
-                    && Some(&rule.source) != bastion.as_ref()
-            });
-            stale.extend((!found.is_empty()).then(|| (role, at.id.clone(), found)));
+            let mut calls = BTreeMap::<_, Vec<Rule>>::new();
+            for rule in unwanted {
+                calls.entry(others_group(&rule, groups)).or_default().push(rule);
+            }
+            stale.rules.extend(calls.into_values().map(|rules| (role, at.id.clone(), rules)));
         }
         stale
+    }
+
+    /// In a group that has no room for both, the old ranges go just before the new rules come.
+    fn make_room(
+        &mut self,
+        role: &str,
+        group: &SecurityGroup,
+        missing: usize,
+        unwanted: &mut Vec<Rule>,
+    ) {
+        let full = &mut self.decision.record.full_groups;
+        if missing == 0 {
+            full.remove(&group.id);
+        }
+        let is_range = |rule: &Rule| matches!(rule.source, Source::Cidr(_));
+        let freed = unwanted.iter().filter(|rule| is_range(rule)).count();
+        // If the new rules did not fit even then, nobody would be let in.
+        let will_fit = group.rules.len() - freed + missing <= RULE_QUOTA.max(group.rules.len());
+        if full.contains(&group.id) && freed > 0 && will_fit {
+            let rules = unwanted.extract_if(.., |rule| is_range(rule)).collect();
+            self.step(
+                &self.group_slot(role),
+                &[],
+                Write::Revoke { group: group.id.clone(), rules },
+            );
+        }
     }
 
     /// Waits until all that is wanted is in place, the balancer's groups too, so that access is never cut.
     pub(super) fn revoke(&mut self, stale: Stale, balancer_moved: bool) {
         self.part = Part::ClusterSecurityGroups;
-        let safe = balancer_moved && self.is_ready(Part::ClusterSecurityGroups);
-        for (role, group, rules) in stale {
+        let safe = balancer_moved && stale.are_replaced;
+        for (role, group, rules) in stale.rules {
             self.step(
                 &self.group_slot(role),
                 &[&Ref::to(&group).once(safe)],
@@ -168,6 +200,14 @@ impl<'a> Planner<'a> {
                 wanted.allow("Kubernetes API, from the nodes", "tcp", (port, port), &nodes);
                 if given.is_empty() {
                     wanted.allow("Kubernetes API", "tcp", (port, port), &ranges(&everyone));
+                } else if (nodes.is_empty() || self.has_other_way_out)
+                    && !self.model.is_internal()
+                    && self.model.has_balancer()
+                {
+                    let note = "Some nodes may reach the balancer from no NAT gateway of this VPC, and then \
+                                only spec.controlPlaneLoadBalancer.ingressRules lets them in. Check that those \
+                                cover their public addresses.";
+                    self.remark("NodesMayBeShutOut", note.into());
                 }
                 given
             }
@@ -277,6 +317,14 @@ impl Wanted<'_> {
                 .chain(self.of_roles(roles))
                 .collect()
         }
+    }
+}
+
+/// The source of a rule, if that is a group and none of the cluster's.
+fn others_group(rule: &Rule, groups: &Groups) -> Option<String> {
+    match &rule.source {
+        Source::Group(id) if groups.values().all(|group| group.id != *id) => Some(id.clone()),
+        _ => None,
     }
 }
 

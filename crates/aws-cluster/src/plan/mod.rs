@@ -6,6 +6,7 @@
 mod balancer;
 mod gateways;
 mod groups;
+mod inherited;
 mod layout;
 mod parts;
 mod planner;
@@ -36,6 +37,7 @@ pub(crate) fn build(observed: ObservedNetwork<'_>) -> Result<NetworkPlan, Verdic
     if let Some(balancer_moved) = planner.balancer(&vpc, &subnets, &groups)? {
         planner.revoke(stale_rules, balancer_moved);
     }
+    planner.report_held();
     Ok(planner.finish_building())
 }
 

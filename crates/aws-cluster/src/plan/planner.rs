@@ -1,6 +1,6 @@
 //! What the parts of a plan have in common: creating once, tagging, and waiting for inputs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -35,6 +35,20 @@ pub(crate) struct NetworkPlan {
     pub(crate) unready: PartVerdicts,
     /// Reasons and notes.
     pub(crate) warnings: Vec<(&'static str, String)>,
+    /// The warnings that the condition of a part repeats while that part is ready.
+    pub(crate) remarks: BTreeMap<Part, (&'static str, String)>,
+    /// Why it needs the user although every part is ready.
+    pub(crate) held: Option<Verdict>,
+}
+
+impl NetworkPlan {
+    /// How the cluster fares.
+    pub(crate) fn verdict(&self) -> Verdict {
+        self.held
+            .clone()
+            .filter(|_| self.unready.is_empty())
+            .unwrap_or_else(|| self.unready.verdict())
+    }
 }
 
 /// A resource's ID, or its name in words while it does not exist.
@@ -86,6 +100,10 @@ pub(super) struct Planner<'a> {
     pub(super) decision: NetworkPlan,
     /// The IDs of those of ours that fill a slot.
     used: BTreeSet<String>,
+    /// A subnet's default route leads to a transit gateway or the like.
+    pub(super) has_other_way_out: bool,
+    /// What is held of each resource that has been looked at.
+    pub(super) held: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl<'a> Planner<'a> {
@@ -98,9 +116,22 @@ impl<'a> Planner<'a> {
             findings: Findings { vpc: model.spec.network.vpc.clone(), ..Findings::default() },
             unready: PartVerdicts::default(),
             warnings: Vec::new(),
+            remarks: BTreeMap::new(),
+            held: None,
         };
-        let (ours, used) = (ownership.ours(all), BTreeSet::new());
-        Self { observed, model, all, ours, ownership, part: Part::Vpc, decision, used }
+        let (ours, used, held) = (ownership.ours(all), BTreeSet::new(), BTreeMap::new());
+        Self {
+            observed,
+            model,
+            all,
+            ours,
+            ownership,
+            part: Part::Vpc,
+            decision,
+            used,
+            has_other_way_out: false,
+            held,
+        }
     }
 
     pub(super) fn is_ours(&self, id: &str) -> bool {
@@ -121,6 +152,11 @@ impl<'a> Planner<'a> {
 
     pub(super) fn warn(&mut self, reason: &'static str, note: String) {
         self.decision.warnings.push((reason, note));
+    }
+
+    pub(super) fn remark(&mut self, reason: &'static str, note: String) {
+        self.decision.remarks.entry(self.part).or_insert((reason, note.clone()));
+        self.warn(reason, note);
     }
 
     pub(super) fn invalid(&self, field: &str, message: impl Into<String>) -> Verdict {
@@ -254,7 +290,9 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn finish_building(mut self) -> NetworkPlan {
-        let NetworkPlan { record, findings, unready, warnings, .. } = &mut self.decision;
+        let NetworkPlan { steps, record, findings, unready, warnings, .. } = &mut self.decision;
+        // There can be dozens, and nothing is urgent about them.
+        steps.sort_by_key(|step| matches!(step.write, Write::Tag { .. } | Write::Untag { .. }));
         let subnets = findings.subnets.iter().map(|s| (subnet_slot(&s.cidr_block), &s.tags));
         let wanted = subnets.chain([(String::new(), &self.model.spec.additional_tags)]);
         // A key is forgotten only once it is off every resource.

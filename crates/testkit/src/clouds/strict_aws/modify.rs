@@ -1,4 +1,4 @@
-use orlop_cloud::network::{Kind, Pairs, Rule, Source, Write};
+use orlop_cloud::network::{Kind, Pairs, RouteTable, Rule, Source, Write};
 
 use super::account::{Account, Outcome, refuse_if};
 
@@ -41,10 +41,12 @@ impl Account {
                     },
                     target,
                 )?;
-                let routes = &mut find!(self.route_tables, RouteTable, table).routes;
+                let RouteTable { routes, blackholes, .. } =
+                    find!(self.route_tables, RouteTable, table);
                 refuse_if(!replace && routes.contains_key(destination), "RouteAlreadyExists")?;
                 refuse_if(*replace && !routes.contains_key(destination), "InvalidRoute.NotFound")?;
                 routes.insert(destination.clone(), target.clone());
+                blackholes.remove(destination);
             }
             Write::Associate { table, subnet } => {
                 self.need(Kind::Subnet, subnet)?;
@@ -74,6 +76,10 @@ impl Account {
                 refuse_if(
                     rules.iter().any(|rule| group.rules.iter().any(|had| same(had, rule))),
                     "InvalidPermission.Duplicate",
+                )?;
+                refuse_if(
+                    group.rules.len() + rules.len() > 60,
+                    "RulesPerSecurityGroupLimitExceeded",
                 )?;
                 group.rules.extend(rules.iter().map(as_reported));
             }

@@ -1,0 +1,58 @@
+//! What was there before we came, and is not in the spec. It stays until the user agrees.
+//!
+//! A resource without our owner tag has been left by an earlier controller. All that we would take
+//! from it goes on record before it is tagged, so that it can be told from later drift.
+
+use orlop_cloud::network::Head;
+use orlop_reconcile::{ADOPT, Verdict};
+
+use super::planner::Planner;
+use crate::names::OWNER_TAG;
+
+const SHOWN: usize = 8;
+
+impl Planner<'_> {
+    /// Splits the held items off those that we would take from `resource`. `name` is how each reads.
+    pub(super) fn hold<T>(
+        &mut self,
+        resource: &Head<'_>,
+        unwanted: &mut Vec<T>,
+        name: impl Fn(&T) -> String,
+    ) -> Vec<T> {
+        let recorded = self.observed.record.inherited.get(resource.id);
+        let is_inherited = |item: &mut T| {
+            !resource.tags.contains_key(OWNER_TAG)
+                || recorded.is_some_and(|all| all.contains(&name(item)))
+        };
+        let held = match self.model.may_drop_inherited {
+            true => Vec::new(),
+            false => unwanted.extract_if(.., is_inherited).collect(),
+        };
+        self.held.entry(resource.id.into()).or_default().extend(held.iter().map(name));
+        held
+    }
+
+    /// Puts what is held on record, and says so. A resource that this pass has not seen keeps its entry.
+    pub(super) fn report_held(&mut self) {
+        let inherited = &mut self.decision.record.inherited;
+        inherited.append(&mut self.held);
+        inherited.retain(|_, items| !items.is_empty() && !self.model.may_drop_inherited);
+        let all = inherited
+            .iter()
+            .flat_map(|(id, items)| items.iter().map(move |item| format!("{item} of {id}")));
+        let mut named = Vec::from_iter(all);
+        if named.len() > SHOWN {
+            let more = named.split_off(SHOWN).len();
+            named.push(format!("{more} more in the annotation {}", crate::record::RECORD));
+        }
+        if !named.is_empty() {
+            let message = format!(
+                "These were there before Orlop took over, and the spec lacks them: {}. They are kept. Add \
+                 those that you need to the spec, and annotate this object {ADOPT}=true to drop the rest.",
+                named.join(", ")
+            );
+            self.warn("InheritedHeld", message.clone());
+            self.decision.held = Some(Verdict::stalled("InheritedHeld", message).without_event());
+        }
+    }
+}
