@@ -9,6 +9,7 @@ mod groups;
 mod inherited;
 mod layout;
 mod parts;
+mod placement;
 mod planner;
 mod step;
 mod subnets;
