@@ -127,7 +127,8 @@ impl orlop_reconcile::Step for Call {
         // That is how AWS refuses to release an address twice.
         let released =
             step.kind == Kind::Address && step.intent.is_none() && failure.code() == "AuthFailure";
-        if !released && !means_later(failure.code()) {
+        let is_early = step.needs_our_gateway && failure.code() == "InvalidSubnet";
+        if !released && !is_early && !means_later(failure.code()) {
             return Err(failure::error(failure));
         }
         tracing::debug!(controller = NAME, object = %self.change.object, "{failure}");

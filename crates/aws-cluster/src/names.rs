@@ -4,6 +4,7 @@ use blake2::digest::consts::U28;
 use blake2::{Blake2b, Digest};
 
 pub(crate) const ROLE_TAG: &str = "sigs.k8s.io/cluster-api-provider-aws/role";
+pub(crate) const ASSOCIATION_TAG: &str = "sigs.k8s.io/cluster-api-provider-aws/association";
 /// `<namespace>/<token>`: which object a resource belongs to.
 pub(crate) const OWNER_TAG: &str = "orlop.dev/owner";
 /// Its place in the cluster, by which it is found if the reply to its creation is lost.

@@ -101,7 +101,12 @@ impl<'a> Planner<'a> {
                 }
                 true
             }
-            _ => self.manage_balancer(vpc, found, &self.balancer_subnets(vpc, subnets)?, groups),
+            _ => self.manage_balancer(
+                vpc,
+                found,
+                &self.balancer_subnets(vpc, subnets, found)?,
+                groups,
+            ),
         };
         if let Some(found) = found {
             self.report_balancer(found);
@@ -302,6 +307,9 @@ impl<'a> Planner<'a> {
         }
         let zones: BTreeSet<_> =
             found.subnets.iter().filter_map(|id| self.zone_of(id)).cloned().collect();
+        if let Some(why) = self.why_no_control_plane(&zones) {
+            self.remark("NoControlPlaneZone", format!("The layout {why}"));
+        }
         let ready = self.is_ready(Part::LoadBalancer);
         let (model, findings) = (self.model, &mut self.decision.findings);
         findings

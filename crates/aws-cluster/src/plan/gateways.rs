@@ -123,7 +123,8 @@ impl<'a> Planner<'a> {
                     "is private, and {} has no public subnet for its NAT gateway. Add one.",
                     private.zone
                 );
-                let beside = public().find(|subnet| subnet.zone == private.zone);
+                let beside =
+                    public().find(|subnet| subnet.zone == private.zone && !subnet.is_for_pods);
                 chosen.push(
                     beside
                         .ok_or_else(|| self.invalid(&format!("network.subnets[{index}]"), fix))?,

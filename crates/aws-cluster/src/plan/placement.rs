@@ -13,6 +13,7 @@ impl<'a> Planner<'a> {
         &self,
         vpc: &Vpc,
         subnets: &[Subnet],
+        found: Option<&Balancer>,
     ) -> Result<Vec<(Ref, String)>, Verdict> {
         let (given, field) = (&self.model.balancer().subnets, "controlPlaneLoadBalancer.subnets");
         let mut chosen: Vec<(Ref, String)> = Vec::new();
@@ -36,7 +37,15 @@ impl<'a> Planner<'a> {
             }
         }
         let public = !self.model.is_internal() || subnets.iter().all(|subnet| subnet.public);
-        for subnet in subnets.iter().filter(|subnet| given.is_empty() && subnet.public == public) {
+        let is_in =
+            |subnet: &Subnet| found.is_some_and(|found| found.subnets.contains(&subnet.at.id));
+        let suits =
+            |subnet: &&Subnet| subnet.public == public && (!subnet.is_for_pods || is_in(subnet));
+        let mut suitable =
+            Vec::from_iter(subnets.iter().filter(|_| given.is_empty()).filter(suits));
+        // A move takes the balancer out of a zone for a while, so the order of the list is no reason for one.
+        suitable.sort_by_key(|subnet| !is_in(subnet));
+        for subnet in suitable {
             if !chosen.iter().any(|(_, zone)| *zone == subnet.zone) {
                 chosen.push((subnet.at.clone(), subnet.zone.clone()));
             }
@@ -47,7 +56,32 @@ impl<'a> Planner<'a> {
                 "has no public subnet for the balancer. Add one, or make the balancer internal.",
             ));
         }
-        Ok(chosen)
+        let present =
+            found.iter().flat_map(|found| &found.subnets).filter_map(|id| self.zone_of(id));
+        let has_worked = found.is_none() || self.why_no_control_plane(present).is_none();
+        match self.why_no_control_plane(chosen.iter().map(|(_, zone)| zone)) {
+            Some(why) if has_worked => {
+                Err(self.invalid(if given.is_empty() { "network.subnets" } else { field }, why))
+            }
+            _ => Ok(chosen),
+        }
+    }
+
+    /// The end of a sentence, if a balancer in `zones` would reach none of the private subnets.
+    pub(super) fn why_no_control_plane<'z>(
+        &self,
+        zones: impl IntoIterator<Item = &'z String>,
+    ) -> Option<String> {
+        let private = &self.decision.findings.failure_domains;
+        let zones = Vec::from_iter(zones.into_iter().map(String::as_str));
+        (!private.is_empty() && !zones.iter().any(|zone| private.contains_key(*zone))).then(|| {
+            format!(
+                "puts the balancer in {}, and the private subnets are in {}. A control plane can run only in a \
+                 zone that has both. Add a subnet so that one does.",
+                zones.join(", "),
+                Vec::from_iter(private.keys().map(String::as_str)).join(", ")
+            )
+        })
     }
 
     pub(super) fn zone_of(&self, subnet: &str) -> Option<&'a String> {
@@ -57,25 +91,31 @@ impl<'a> Planner<'a> {
     pub(super) fn move_subnets(&mut self, slot: &Slot, found: &Balancer, wanted: &[(Ref, String)]) {
         let (needs, balancer): (Vec<_>, _) =
             (wanted.iter().map(|(at, _)| at).collect(), found.id.clone());
-        let ids: Vec<_> = needs.iter().map(|at| at.id.clone()).collect();
-        let extra: Vec<_> = found.subnets.iter().filter(|id| !ids.contains(id)).cloned().collect();
-        if extra.is_empty() && ids.len() == found.subnets.len() {
-            return;
-        }
-        // A classic balancer has one subnet in a zone, and never none at all.
+        let mut extra = found.subnets.clone();
+        extra.retain(|id| needs.iter().all(|at| at.id != *id));
+        self.hold(&found.head(), &mut extra, |id| format!("the place in {id}"));
+        // A balancer has one subnet in a zone and never none at all, so it joins before it leaves.
         let free = wanted
             .iter()
             .filter(|(_, zone)| !found.subnets.iter().any(|id| self.zone_of(id) == Some(zone)));
-        let joinable: Vec<_> = free.map(|(at, _)| at.id.clone()).collect();
-        let write = if !found.classic {
-            Write::SetSubnets { balancer, subnets: ids }
-        } else if !joinable.is_empty() {
-            Write::AttachSubnets { balancer, subnets: joinable }
-        } else if found.subnets.len() > 1 {
-            Write::DetachSubnets { balancer, subnets: extra.into_iter().take(1).collect() }
-        } else {
-            let fix = "would leave the balancer with no subnet for a moment. First add one in another zone.";
-            return self.note(self.invalid("controlPlaneLoadBalancer.subnets", fix));
+        let joining: Vec<_> = free.map(|(at, _)| at.id.clone()).collect();
+        let write = match (joining.is_empty(), extra.first(), found.classic) {
+            (false, _, true) => Write::AttachSubnets { balancer, subnets: joining },
+            (false, _, false) => {
+                Write::SetSubnets { balancer, subnets: [found.subnets.clone(), joining].concat() }
+            }
+            (true, None, _) => return,
+            (true, Some(_), _) if found.subnets.len() == 1 => {
+                let fix = "would leave the balancer with no subnet for a moment. First add one in another zone.";
+                return self.note(self.invalid("controlPlaneLoadBalancer.subnets", fix));
+            }
+            (true, Some(leaving), true) => {
+                Write::DetachSubnets { balancer, subnets: vec![leaving.clone()] }
+            }
+            (true, Some(leaving), false) => {
+                let staying = found.subnets.iter().filter(|id| *id != leaving);
+                Write::SetSubnets { balancer, subnets: staying.cloned().collect() }
+            }
         };
         self.step(slot, &needs, write);
     }

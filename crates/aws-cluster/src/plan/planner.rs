@@ -260,7 +260,18 @@ impl<'a> Planner<'a> {
 
     pub(super) fn push(&mut self, kind: Kind, title: String, write: Write, runnable: bool) {
         let (part, intent, typed) = (self.part, None, None);
-        self.decision.steps.push(Step { part, kind, title, write, runnable, intent, typed });
+        let needs_our_gateway = matches!(write, Write::CreateBalancer { internal: false, .. })
+            && !self.ours.gateways.is_empty();
+        self.decision.steps.push(Step {
+            part,
+            kind,
+            title,
+            write,
+            runnable,
+            intent,
+            typed,
+            needs_our_gateway,
+        });
     }
 
     /// Says what the user typed into the last step, which waiting will not make exist.

@@ -18,6 +18,8 @@ pub(crate) struct Step {
     pub(crate) intent: Option<(String, u32)>,
     /// An ID in the write that the user gave and we cannot check, with its field.
     pub(crate) typed: Option<String>,
+    /// It needs an internet gateway of ours, which other services may not see yet.
+    pub(crate) needs_our_gateway: bool,
 }
 
 impl Step {

@@ -9,7 +9,7 @@ use super::planner::{Planner, Ref, subnet_slot};
 use super::vpc::Vpc;
 use super::{Part, layout};
 use crate::model::{self, overlap};
-use crate::names::{self, OWNED, ROLE_TAG, visibility};
+use crate::names::{self, ASSOCIATION_TAG, OWNED, ROLE_TAG, visibility};
 
 /// In the order of `findings.subnets`.
 pub(super) struct Subnet {
@@ -20,6 +20,8 @@ pub(super) struct Subnet {
     pub(super) zone: String,
     pub(super) public: bool,
     pub(super) managed: bool,
+    /// It holds pods' addresses alone, and so no balancer or NAT gateway.
+    pub(super) is_for_pods: bool,
 }
 
 impl Subnet {
@@ -143,7 +145,11 @@ impl<'a> Planner<'a> {
         listed.is_public.get_or_insert(public);
 
         let at = Ref::to(found.map_or("", |found| &found.id));
-        let mut subnet = Subnet { at, label: listed.id.clone(), cidr, zone, public, managed };
+        let mut tags = [&listed.tags].into_iter().chain(found.map(|found| &found.tags));
+        let is_for_pods =
+            tags.any(|tags| tags.get(ASSOCIATION_TAG).is_some_and(|to| to == "secondary"));
+        let mut subnet =
+            Subnet { at, label: listed.id.clone(), cidr, zone, public, managed, is_for_pods };
         if managed {
             subnet.at = self.manage(vpc, listed, &subnet, found);
         }

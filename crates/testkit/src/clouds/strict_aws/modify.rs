@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use orlop_cloud::network::{Kind, Pairs, RouteTable, Rule, Source, Write};
 
 use super::account::{Account, Outcome, refuse_if};
@@ -151,7 +153,11 @@ impl Account {
                 (id, balancer.subnets.clone(), groups.clone())
             }
             Write::SetSubnets { balancer: id, subnets } => {
-                (id, subnets.clone(), find!(self.balancers, Balancer, id).groups.clone())
+                let balancer = find!(self.balancers, Balancer, id).clone();
+                // No new subnet may be in a zone that it is in, even if the old one is left out.
+                let both = BTreeSet::from_iter(subnets.iter().chain(&balancer.subnets).cloned());
+                self.check_placement(&Vec::from_iter(both), &[], true)?;
+                (id, subnets.clone(), balancer.groups)
             }
             Write::AttachSubnets { balancer: id, subnets } => {
                 let balancer = find!(self.balancers, Balancer, id);
