@@ -57,7 +57,15 @@ impl Unsupported {
         found.add(family, "network", &network.other);
         found.add(family, "network.vpc", &network.vpc.other);
         for (index, subnet) in network.subnets.iter().enumerate() {
-            found.add(family, &format!("network.subnets[{index}]"), &subnet.other);
+            let (path, mut fields) = (format!("network.subnets[{index}]"), subnet.other.clone());
+            // The earlier controller copies these from any subnet that has an IPv6 range.
+            for key in
+                ["ipv6CidrBlock", "isIpv6"].into_iter().filter(|_| !subnet.resource_id.is_empty())
+            {
+                let is_given = fields.remove(key).is_some_and(|value| is_set(key, &value));
+                found.advisory.extend(is_given.then(|| family.path(&format!("{path}.{key}"))));
+            }
+            found.add(family, &path, &fields);
         }
         if let Some(cni) = &network.cni {
             found.add(family, "network.cni", &cni.other);

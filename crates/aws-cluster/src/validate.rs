@@ -14,6 +14,7 @@ use crate::unsupported::{self, ADVISORY, Unsupported};
 
 /// AWS allows 50, and we set up to eight.
 const MOST_TAGS: usize = 42;
+const NO_GROUPS_ON_NLB: [&str; 3] = ["us-iso-east-1", "us-iso-west-1", "us-isob-east-1"];
 
 /// What is wrong with a manifest, or `None` if it is not of one of this controller's kinds.
 pub fn validate(manifest: &Value) -> Option<Vec<Problem>> {
@@ -165,10 +166,13 @@ impl Checks<'_> {
         );
         for (index, rule) in network.cni.iter().flat_map(|cni| &cni.cni_ingress_rules).enumerate() {
             let path = format!("network.cni.cniIngressRules[{index}]");
-            self.traffic(&path, &rule.protocol, (rule.from_port, rule.to_port), &rule.description);
+            self.traffic(&path, &rule.protocol, (rule.from_port, rule.to_port));
+            self.description(&path, &rule.description, true);
         }
         for (path, rule) in unsupported::ingress_rules(&self.model.spec) {
-            self.traffic(&path, &rule.protocol, (rule.from_port, rule.to_port), &rule.description);
+            self.traffic(&path, &rule.protocol, (rule.from_port, rule.to_port));
+            let is_from_groups = rule.cidr_blocks.is_empty() && !rule.nat_gateways_ips_source;
+            self.description(&path, &rule.description, is_from_groups);
             self.sources(&format!("{path}.cidrBlocks"), &rule.cidr_blocks);
             let known = rule.source_security_group_roles.iter().all(is_role);
             self.require(known, &format!("{path}.sourceSecurityGroupRoles"), roles);
@@ -182,7 +186,7 @@ impl Checks<'_> {
         }
     }
 
-    fn traffic(&mut self, path: &str, protocol: &str, (from, to): (i64, i64), description: &str) {
+    fn traffic(&mut self, path: &str, protocol: &str, (from, to): (i64, i64)) {
         let (known, ports) = match model::protocol(protocol).as_str() {
             "tcp" | "udp" => (true, 0 <= from && from <= to && to <= 65535),
             "icmp" | "58" => (true, [from, to].iter().all(|code| (-1..=255).contains(code))),
@@ -195,12 +199,17 @@ impl Checks<'_> {
             &format!("{path}.fromPort"),
             "and toPort are out of range or order. Correct them.",
         );
-        let allowed = |c: char| c.is_ascii_alphanumeric() || " ._-:/()#,@[]+=&;{}!$*".contains(c);
-        let fix = "is not one that AWS takes. Use up to 255 letters, digits, spaces and ._-:/()#,@[]+=&;{}!$*.";
+    }
+
+    fn description(&mut self, path: &str, description: &str, is_from_groups: bool) {
+        let marks = if is_from_groups { "._-:/()#,@[]+=;{}!$*" } else { "._-:/()#,@[]+=&;{}!$*" };
+        let allowed = |c: char| c.is_ascii_alphanumeric() || c == ' ' || marks.contains(c);
         self.require(
             description.len() <= 255 && description.chars().all(allowed),
             &format!("{path}.description"),
-            fix,
+            &format!(
+                "is not one that AWS takes. Use up to 255 letters, digits, spaces and {marks}."
+            ),
         );
     }
 
@@ -215,6 +224,12 @@ impl Checks<'_> {
              hyphens, not starting with internal-."
         );
         self.require(valid, &field("name"), &fix);
+        let is_new = self.model.spec.control_plane_endpoint.host.is_empty();
+        self.require(
+            classic || !is_new || !NO_GROUPS_ON_NLB.contains(&&*self.model.spec.region),
+            &field("loadBalancerType"),
+            "is nlb, which takes no security group in this region, so no ingress rule would apply. Use classic.",
+        );
         let scheme = self.model.balancer().scheme.to_lowercase();
         let known = ["", "internal", "internet-facing"].contains(&scheme.as_str());
         self.require(known, &field("scheme"), "is not a scheme. Use internet-facing or internal.");

@@ -52,7 +52,9 @@ impl Planner<'_> {
                 named.join(", ")
             );
             self.warn("InheritedHeld", message.clone());
-            self.decision.held = Some(Verdict::stalled("InheritedHeld", message).without_event());
+            self.decision
+                .needs_user
+                .get_or_insert(Verdict::stalled("InheritedHeld", message).without_event());
         }
     }
 }

@@ -38,13 +38,13 @@ pub(crate) struct NetworkPlan {
     /// The warnings that the condition of a part repeats while that part is ready.
     pub(crate) remarks: BTreeMap<Part, (&'static str, String)>,
     /// Why it needs the user although every part is ready.
-    pub(crate) held: Option<Verdict>,
+    pub(crate) needs_user: Option<Verdict>,
 }
 
 impl NetworkPlan {
     /// How the cluster fares.
     pub(crate) fn verdict(&self) -> Verdict {
-        self.held
+        self.needs_user
             .clone()
             .filter(|_| self.unready.is_empty())
             .unwrap_or_else(|| self.unready.verdict())
@@ -117,7 +117,7 @@ impl<'a> Planner<'a> {
             unready: PartVerdicts::default(),
             warnings: Vec::new(),
             remarks: BTreeMap::new(),
-            held: None,
+            needs_user: None,
         };
         let (ours, used, held) = (ownership.ours(all), BTreeSet::new(), BTreeMap::new());
         Self {

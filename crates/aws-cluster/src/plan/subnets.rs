@@ -57,6 +57,13 @@ impl<'a> Planner<'a> {
         if !fix.is_empty() {
             return Err(self.invalid("network.subnets", fix));
         }
+        let range = vpc.cidr.parse().ok().filter(|_| vpc.managed);
+        let zones = self.observed.seen.zones.len();
+        if let Some((field, fix)) =
+            range.and_then(|range| layout::outgrown(self.model, range, zones))
+        {
+            self.decision.needs_user = Some(self.invalid(field, fix));
+        }
         self.decision.findings.subnets = listed;
         Ok(subnets)
     }
