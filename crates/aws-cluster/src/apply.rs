@@ -8,6 +8,8 @@ use orlop_cloud::network::{Kind, Network, Write};
 use orlop_cloud::{self as cloud, ErrorKind};
 use orlop_reconcile::{Change, Error, StepResult, Verdict, Writer, async_trait};
 
+use crate::brake::Brake;
+use crate::observe::Account;
 use crate::plan::{PartVerdicts, Step};
 use crate::record::{Intent, Record};
 use crate::{NAME, failure};
@@ -15,6 +17,7 @@ use crate::{NAME, failure};
 /// A step, ready to be sent.
 pub(crate) struct Call {
     aws: Arc<dyn Network>,
+    brake: Arc<Brake>,
     step: Step,
     change: Change,
     /// The intent that its own has replaced.
@@ -24,14 +27,14 @@ pub(crate) struct Call {
 pub(crate) enum Reply {
     /// With the ID of what was created, if anything was.
     Done(String),
-    /// AWS declined, for a cause that is no failure of the pass.
+    /// It was not sent or AWS declined, for a cause that is no failure of the pass.
     Declined(Verdict),
 }
 
 impl Call {
     /// Puts the intent of a runnable create into `record`, which must be stored before it is sent.
     pub(crate) fn new(
-        aws: Arc<dyn Network>,
+        account: &Account,
         step: Step,
         change: Change,
         record: &mut Record,
@@ -40,7 +43,7 @@ impl Call {
         let replaced = step.intent.clone().filter(|_| step.runnable).and_then(|(slot, attempt)| {
             record.intents.insert(slot, Intent { at: now.as_second(), attempt, id: String::new() })
         });
-        Self { aws, step, change, replaced }
+        Self { aws: account.aws.clone(), brake: account.brake.clone(), step, change, replaced }
     }
 
     /// Takes in what became of it. An intent stays while the create may have happened.
@@ -109,7 +112,10 @@ impl orlop_reconcile::Step for Call {
         self.step.runnable
     }
 
-    async fn apply(&self, _: &Writer<'_>) -> Result<Reply, Error> {
+    async fn apply(&self, writer: &Writer<'_>) -> Result<Reply, Error> {
+        if let Some(verdict) = self.brake.why_not(writer.client()).await {
+            return Ok(Reply::Declined(verdict));
+        }
         let step = &self.step;
         let failure = match self.aws.write(&step.write).await {
             Ok(id) => return Ok(Reply::Done(id.unwrap_or_default())),

@@ -1,6 +1,6 @@
 //! What an AWSCluster's pass reads of Cluster API, in whichever version that is served.
 
-use kube::api::{DynamicObject, ListParams, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use orlop_reconcile::{Discovery, Error};
 
@@ -18,6 +18,8 @@ pub(crate) struct Owner {
     pub(crate) port: Option<i32>,
     /// The name of its infrastructure object.
     pub(crate) infrastructure: String,
+    /// The version in which it was read, if Cluster API is installed.
+    resource: Option<ApiResource>,
 }
 
 impl Owner {
@@ -30,32 +32,37 @@ impl Owner {
             paused: spec["paused"] == true,
             port: port.map(|port| port.try_into().unwrap_or(-1)),
             infrastructure: spec["infrastructureRef"]["name"].as_str().unwrap_or_default().into(),
+            resource: None,
         }
+    }
+
+    /// The Cluster that an owner reference names.
+    pub(crate) fn name_of(owned: &ObjectMeta) -> Option<&String> {
+        let mut references = owned.owner_references.iter().flatten();
+        let reference = references
+            .find(|to| to.kind == "Cluster" && to.api_version.split('/').next() == Some(GROUP));
+        reference.map(|to| &to.name).filter(|name| orlop_reconcile::is_dns_subdomain(name))
     }
 
     /// `None` if no owner reference names a Cluster.
     pub(crate) async fn read(client: &Client, owned: &ObjectMeta) -> Result<Option<Self>, Error> {
-        let mut references = owned.owner_references.iter().flatten();
-        let reference = references
-            .find(|to| to.kind == "Cluster" && to.api_version.split('/').next() == Some(GROUP));
-        let Some(name) =
-            reference.map(|to| &to.name).filter(|name| orlop_reconcile::is_dns_subdomain(name))
-        else {
-            return Ok(None);
-        };
-        let mut cluster = None;
-        if let Some(resource) = Discovery::new(client).kind(GROUP, "Cluster").await? {
-            let api = Api::namespaced_with(
-                client.clone(),
-                owned.namespace.as_deref().unwrap_or_default(),
-                &resource,
-            );
-            cluster = api
-                .get_opt(name)
-                .await
-                .map_err(|error| Error::api(format_args!("read the Cluster {name}"), error))?;
+        let Some(name) = Self::name_of(owned).cloned() else { return Ok(None) };
+        let resource = Discovery::new(client).kind(GROUP, "Cluster").await?;
+        let unread = Self { name, resource, ..Self::default() };
+        unread.again(client, owned.namespace.as_deref().unwrap_or_default()).await.map(Some)
+    }
+
+    /// As it is now.
+    pub(crate) async fn again(&self, client: &Client, namespace: &str) -> Result<Self, Error> {
+        let (name, mut cluster) = (self.name.clone(), None);
+        if let Some(resource) = &self.resource {
+            let read =
+                Api::namespaced_with(client.clone(), namespace, resource).get_opt(&name).await;
+            cluster =
+                read.map_err(|error| Error::api(format_args!("read the Cluster {name}"), error))?;
         }
-        Ok(Some(cluster.map_or_else(|| Self { name: name.clone(), ..Self::default() }, Self::of)))
+        let now = cluster.map_or_else(|| Self { name, ..Self::default() }, Self::of);
+        Ok(Self { resource: self.resource.clone(), ..now })
     }
 }
 

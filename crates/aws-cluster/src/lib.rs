@@ -20,6 +20,7 @@
 
 mod apply;
 mod aws_state;
+mod brake;
 mod clients;
 mod cluster_api;
 mod controller;
@@ -33,6 +34,7 @@ mod network_status;
 mod observe;
 mod ownership;
 mod plan;
+mod protection;
 mod reconciler;
 mod record;
 mod report;

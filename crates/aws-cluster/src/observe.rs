@@ -9,9 +9,11 @@ use orlop_cloud::network::Network;
 use orlop_reconcile::{Error, MANAGER, Problem, Reader, Verdict};
 
 use crate::aws_state::{self, AwsState};
+use crate::brake::Brake;
 use crate::cluster_api::{self, MANAGED_BY, Owner, PAUSED};
 use crate::kinds::{ClusterKind, Object};
 use crate::model::{ApiFamily, Model};
+use crate::protection::OnDelete;
 use crate::record::{RECORD, Record, TOKEN};
 use crate::unsupported::{self, Unsupported};
 use crate::{Clients, Mode, Settings, failure, validate};
@@ -30,6 +32,8 @@ pub(crate) enum Situation {
     Paused,
     /// Its annotations were copied from another object, to which all that the record names belongs.
     Copied(Verdict),
+    /// It is deleted, and its network is to stay.
+    Orphaned,
     /// AWS may not even be asked.
     Held(Verdict),
     AwsUnreadable,
@@ -39,6 +43,7 @@ pub(crate) enum Situation {
 /// All that the network is planned from.
 pub(crate) struct Account {
     pub(crate) aws: Arc<dyn Network>,
+    pub(crate) brake: Arc<Brake>,
     pub(crate) model: Model,
     pub(crate) record: Record,
     pub(crate) state: AwsState,
@@ -62,6 +67,11 @@ pub(crate) async fn observe<F: ClusterKind>(
     };
     if !is_ours {
         return early(Situation::NotOurs);
+    }
+    // Even under a pause, which is how a cluster is handed to another controller.
+    let on_delete = OnDelete::of(&object.metadata);
+    if deleting && on_delete == OnDelete::Orphan {
+        return early(Situation::Orphaned);
     }
     let mut owner = None;
     if F::FAMILY == ApiFamily::Current {
@@ -95,6 +105,9 @@ pub(crate) async fn observe<F: ClusterKind>(
         );
         return early(Situation::Copied(Verdict::stalled("CopiedObject", message)));
     }
+    if let (true, OnDelete::Hold(verdict)) = (deleting, on_delete) {
+        return early(Situation::Held(verdict));
+    }
     let unsupported = Unsupported::find(&model, &object.spec);
     let situation = if let Some(verdict) = refusal::<F>(&model, &record, &unsupported, deleting) {
         Situation::Held(verdict)
@@ -108,7 +121,9 @@ pub(crate) async fn observe<F: ClusterKind>(
         );
         Situation::Held(Verdict::waiting("AwaitingMachines", message))
     } else {
-        let account = account(clients, settings, (model, record), deleting, read.now()).await;
+        let brake = Brake::new(object, owner).into();
+        let account =
+            account(clients, settings, (model, record, brake), deleting, read.now()).await;
         read.tolerate(account.map_err(failure::error))
             .map_or(Situation::AwsUnreadable, Situation::Read)
     };
@@ -124,7 +139,7 @@ fn was_paused<F: ClusterKind>(object: &Object<F>) -> bool {
 async fn account(
     clients: &Clients,
     settings: &Settings,
-    (model, record): (Model, Record),
+    (model, record, brake): (Model, Record, Arc<Brake>),
     deleting: bool,
     read_at: Timestamp,
 ) -> Result<Box<Account>, orlop_cloud::Error> {
@@ -145,7 +160,7 @@ async fn account(
             }
         }
     }
-    Ok(Box::new(Account { aws, model, record, state, read_at, unresolved }))
+    Ok(Box::new(Account { aws, brake, model, record, state, read_at, unresolved }))
 }
 
 /// Why AWS may not even be asked.

@@ -15,6 +15,8 @@ use crate::observe::{Account, Observed, Situation, observe};
 use crate::plan::{self, NetworkPlan, ObservedNetwork, Part};
 use crate::{Clients, Settings, report};
 
+const NOTHING_LEFT: &str = "nothing of it is left in AWS";
+
 pub(crate) struct ClusterReconciler<'a, F> {
     clients: &'a Clients,
     settings: &'a Settings,
@@ -74,11 +76,14 @@ impl<F: ClusterKind> ObjectReconciler for ClusterReconciler<'_, F> {
         let (deleting, held) =
             (object.is_deleting(), |verdict| (Decision::default(), Some(Err(verdict))));
         match &seen.situation {
-            Situation::Copied(_) if deleting => (remove_finalizer(object), None),
+            Situation::Orphaned => (remove_finalizer(object, "its network is to stay"), None),
+            Situation::Copied(_) if deleting => (remove_finalizer(object, NOTHING_LEFT), None),
             Situation::Copied(verdict) | Situation::Held(verdict) => held(verdict.clone()),
             Situation::Read(account) => match self.plan_network(account, deleting) {
                 Err(verdict) => held(verdict),
-                Ok(plan) if deleting && plan.unready.is_empty() => (remove_finalizer(object), None),
+                Ok(plan) if deleting && plan.unready.is_empty() => {
+                    (remove_finalizer(object, NOTHING_LEFT), None)
+                }
                 Ok(mut plan) => (carry_out(object, account, &mut plan, now), Some(Ok(plan))),
             },
             _ => Default::default(),
@@ -97,11 +102,11 @@ impl<F: ClusterKind> ObjectReconciler for ClusterReconciler<'_, F> {
     }
 }
 
-fn remove_finalizer<F: ClusterKind>(stored: &Object<F>) -> Decision<Call> {
+fn remove_finalizer<F: ClusterKind>(stored: &Object<F>, reason: &str) -> Decision<Call> {
     let (mut decision, mut object) = (Decision::default(), stored.clone());
     object.remove_finalizer(F::FINALIZER);
     let step = ObjectStep::update(stored, &object, F::PRUNABLE);
-    let step = step.map(|step| step.because("nothing of it is left in AWS"));
+    let step = step.map(|step| step.because(reason));
     decision.writes.extend(step.map(|step| step.detailed(vec!["remove the finalizer".into()])));
     decision
 }
@@ -117,7 +122,7 @@ fn carry_out<F: ClusterKind>(
     let (mut object, id, deleting) = (stored.clone(), ObjectId::of(stored), stored.is_deleting());
     let mut decision = Decision::of(steps.drain(..).map(|step| {
         let change = step.change(&id, deleting);
-        Call::new(account.aws.clone(), step, change, record, now)
+        Call::new(account, step, change, record, now)
     }));
     decision.halts = apply::is_hopeless;
     if !deleting {

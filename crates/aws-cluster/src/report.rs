@@ -17,7 +17,8 @@ use crate::kinds::{ClusterKind, Object, field};
 use crate::model::{self, ApiFamily};
 use crate::observe::{Observed, Situation};
 use crate::plan::{NetworkPlan, Part};
-use crate::record::RECORD;
+use crate::protection::is_orphaned;
+use crate::record::{RECORD, TOKEN};
 use crate::unsupported::Unsupported;
 use crate::{Mode, Settings};
 
@@ -56,6 +57,14 @@ pub(crate) fn report<F: ClusterKind>(
             }
             return report;
         }
+        (Situation::Orphaned, _) => {
+            let token = object.annotations().get(TOKEN).map_or("", String::as_str);
+            let note = format!(
+                "Its network stays in AWS. An object takes it back with the annotation {TOKEN}={token}."
+            );
+            report.news.push(warning("Orphaned", &note));
+            return report;
+        }
         (_, Some(Ok(mut plan))) => {
             outcome.steps().iter().for_each(|(call, result)| {
                 call.settle(result, &mut plan.record, &mut plan.unready)
@@ -82,6 +91,10 @@ pub(crate) fn report<F: ClusterKind>(
         }
         (_, planned) => planned.and_then(Result::err),
     };
+    // Better heard of now than when it holds a deletion.
+    if let (false, Err(problem)) = (object.is_deleting(), is_orphaned(&object.metadata)) {
+        report.warnings.push(warning("InvalidSpec", &problem.to_string()));
+    }
     if verdict.as_ref().is_some_and(|verdict| verdict.progress == Progress::Reconciling) {
         pause = pause.min(settings.poll_interval);
     }

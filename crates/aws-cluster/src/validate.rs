@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::kinds::{ClusterKind, Object};
 use crate::model::{self, API_PORT, DEFAULT_CIDR, Model, ROLES, overlap};
+use crate::protection::is_orphaned;
 use crate::unsupported::{self, ADVISORY, Unsupported};
 
 /// AWS allows 50, and we set up to eight.
@@ -26,6 +27,7 @@ fn offline<F: ClusterKind>(manifest: &Value) -> Vec<Problem> {
     let Ok(object) = serde_json::from_value::<Object<F>>(manifest.clone()) else {
         return Vec::new();
     };
+    let policy = is_orphaned(&object.metadata).err();
     let model = match F::decode(&object) {
         Err(problem) => return vec![problem],
         Ok(spec) => Model {
@@ -44,7 +46,7 @@ fn offline<F: ClusterKind>(manifest: &Value) -> Vec<Problem> {
     });
     let blocking = blocking
         .map(|field| Problem::new(field, "is not supported. Remove it, or check its spelling."));
-    blocking.chain(misspelt).chain(problems(&model)).collect()
+    blocking.chain(misspelt).chain(policy).chain(problems(&model)).collect()
 }
 
 /// It goes into the SDK's host names.
