@@ -46,6 +46,10 @@ impl Call {
         Self { aws: account.aws.clone(), brake: account.brake.clone(), step, change, replaced }
     }
 
+    pub(crate) fn parts(&self) -> (&Write, &Change) {
+        (&self.step.write, &self.change)
+    }
+
     /// Takes in what became of it. An intent stays while the create may have happened.
     pub(crate) fn settle(
         &self,

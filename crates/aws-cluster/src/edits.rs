@@ -21,6 +21,12 @@ impl<F: ClusterKind> Object<F> {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    /// Null if it has none of this type.
+    pub(crate) fn condition(&self, type_: &str) -> &Value {
+        let mut all = self.status["conditions"].as_array().into_iter().flatten();
+        all.find(|condition| condition["type"] == type_).unwrap_or_default()
+    }
+
     /// What the object asks for, and what we have recorded on it.
     pub(crate) fn decode(&self, owner: Option<&Owner>) -> Result<(Model, Record), Problem> {
         let (spec, record) = (F::decode(self)?, Record::read(&self.metadata)?);

@@ -21,6 +21,7 @@
 mod apply;
 mod aws_state;
 mod brake;
+mod cause;
 mod clients;
 mod cluster_api;
 mod controller;

@@ -131,9 +131,7 @@ pub(crate) async fn observe<F: ClusterKind>(
 }
 
 fn was_paused<F: ClusterKind>(object: &Object<F>) -> bool {
-    let mut conditions = object.status["conditions"].as_array().into_iter().flatten();
-    object.annotations().contains_key(PAUSED)
-        || conditions.any(|c| c["type"] == "Paused" && c["status"] == "True")
+    object.annotations().contains_key(PAUSED) || object.condition("Paused")["status"] == "True"
 }
 
 async fn account(

@@ -10,7 +10,9 @@ use orlop_reconcile::{
 };
 
 use crate::apply::{self, Call};
+use crate::cause::{Cause, wishes};
 use crate::kinds::{ClusterKind, Object};
+use crate::model::Model;
 use crate::observe::{Account, Observed, Situation, observe};
 use crate::plan::{self, NetworkPlan, ObservedNetwork, Part};
 use crate::{Clients, Settings, report};
@@ -76,7 +78,9 @@ impl<F: ClusterKind> ObjectReconciler for ClusterReconciler<'_, F> {
         let (deleting, held) =
             (object.is_deleting(), |verdict| (Decision::default(), Some(Err(verdict))));
         match &seen.situation {
-            Situation::Orphaned => (remove_finalizer(object, "its network is to stay"), None),
+            Situation::Orphaned => {
+                (remove_finalizer(object, "its deletion policy leaves the network in AWS"), None)
+            }
             Situation::Copied(_) if deleting => (remove_finalizer(object, NOTHING_LEFT), None),
             Situation::Copied(verdict) | Situation::Held(verdict) => held(verdict.clone()),
             Situation::Read(account) => match self.plan_network(account, deleting) {
@@ -118,10 +122,12 @@ fn carry_out<F: ClusterKind>(
     plan: &mut NetworkPlan,
     now: Timestamp,
 ) -> Decision<Call> {
-    let NetworkPlan { steps, record, findings, unready, .. } = plan;
+    plan.cause = find_cause(stored, &account.model, plan);
+    let Verdict { reason, message, .. } = plan.verdict();
+    let NetworkPlan { steps, record, cause, findings, unready, .. } = plan;
     let (mut object, id, deleting) = (stored.clone(), ObjectId::of(stored), stored.is_deleting());
     let mut decision = Decision::of(steps.drain(..).map(|step| {
-        let change = step.change(&id, deleting);
+        let change = step.change(&id, *cause);
         Call::new(account, step, change, record, now)
     }));
     decision.halts = apply::is_hopeless;
@@ -134,8 +140,25 @@ fn carry_out<F: ClusterKind>(
         F::publish(&mut object, findings, unready.is_empty());
     }
     object.claim(&account.model, record);
-    let Verdict { reason, message, .. } = unready.verdict();
     let step = ObjectStep::update(stored, &object, F::PRUNABLE);
     decision.first.extend(step.map(|step| step.detailed(vec![format!("{reason}: {message}")])));
     decision
+}
+
+/// Also keeps the record of which spec the network last matched.
+fn find_cause<F: ClusterKind>(object: &Object<F>, model: &Model, plan: &mut NetworkPlan) -> Cause {
+    if object.is_deleting() {
+        return Cause::Deletion;
+    }
+    let (wishes, matched) = (wishes(model, &plan.findings), &mut plan.record.matched);
+    // An earlier release kept no such record, and an upgrade alone writes nothing. Its status will do.
+    let ready = object.condition("Ready");
+    let is_inherited = matched.is_empty() && ready["reason"] == "Provisioned";
+    let is_unedited = ready["observedGeneration"].as_i64() == object.metadata.generation;
+    let matches =
+        if is_inherited { is_unedited && !plan.steps.is_empty() } else { plan.unready.is_empty() };
+    if matches {
+        matched.clone_from(&wishes);
+    }
+    if *matched == wishes { Cause::Drift } else { Cause::Spec }
 }

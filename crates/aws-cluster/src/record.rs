@@ -33,6 +33,9 @@ pub(crate) struct Record {
     pub(crate) intents: BTreeMap<String, Intent>,
     /// The user's tag keys that we have applied: under `""` to everything, under its slot to a subnet.
     pub(crate) tag_keys: BTreeMap<String, BTreeSet<String>>,
+    /// A hash of the spec that the network last matched, or `""`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) matched: String,
     /// By resource ID, the rules, routes and the like that it had before we came, and that are held.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) inherited: BTreeMap<String, BTreeSet<String>>,

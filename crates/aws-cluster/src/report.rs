@@ -12,6 +12,7 @@ use orlop_reconcile::{
 use serde_json::json;
 
 use crate::apply::{Call, Reply};
+use crate::cause::Cause;
 use crate::cluster_api::MANAGED_BY;
 use crate::kinds::{ClusterKind, Object, field};
 use crate::model::{self, ApiFamily};
@@ -73,11 +74,13 @@ pub(crate) fn report<F: ClusterKind>(
             if object.annotations().contains_key(RECORD) {
                 plan.record.write(&mut object.metadata);
             }
-            if outcome
+            let made = outcome
                 .steps()
                 .iter()
-                .any(|(_, result)| matches!(result, StepResult::Done(Reply::Done(_))))
-            {
+                .filter(|(_, result)| matches!(result, StepResult::Done(Reply::Done(_))));
+            let made = Vec::from_iter(made.map(|(call, _)| call.parts()));
+            plan.cause.tell(&made, &id, &mut report);
+            if !made.is_empty() {
                 // Once built, a write that someone keeps undoing must not become a hot loop.
                 let is_repair = !object.is_deleting() && plan.record.endpoint.is_some();
                 pause = settings.poll_interval / if is_repair { 1 } else { 10 };
@@ -85,7 +88,10 @@ pub(crate) fn report<F: ClusterKind>(
             report
                 .warnings
                 .extend(plan.warnings.iter().map(|(reason, note)| warning(reason, note)));
-            let verdict = plan.verdict();
+            let mut verdict = plan.verdict();
+            if plan.cause == Cause::Drift && verdict.reason == "InProgress" {
+                verdict.message.insert_str(0, "AWS has drifted from the spec. ");
+            }
             parts = Some(plan).filter(|_| !object.is_deleting());
             Some(verdict)
         }

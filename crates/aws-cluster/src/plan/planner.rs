@@ -9,6 +9,7 @@ use orlop_reconcile::{Problem, Verdict, short_hash};
 
 use super::{Part, PartVerdicts, Step};
 use crate::aws_state::AwsState;
+use crate::cause::Cause;
 use crate::findings::Findings;
 use crate::model::Model;
 use crate::names::{self, OWNED, OWNER_TAG, ROLE_TAG, SLOT_TAG};
@@ -30,6 +31,7 @@ pub(crate) struct NetworkPlan {
     pub(crate) steps: Vec<Step>,
     /// To be stored before any step.
     pub(crate) record: Record,
+    pub(crate) cause: Cause,
     pub(crate) findings: Findings,
     /// The parts that are not ready.
     pub(crate) unready: PartVerdicts,
@@ -113,6 +115,7 @@ impl<'a> Planner<'a> {
         let decision = NetworkPlan {
             steps: Vec::new(),
             record: observed.record.clone(),
+            cause: Cause::Spec,
             findings: Findings { vpc: model.spec.network.vpc.clone(), ..Findings::default() },
             unready: PartVerdicts::default(),
             warnings: Vec::new(),

@@ -4,6 +4,7 @@ use orlop_cloud::network::{Kind, Write};
 use orlop_reconcile::{Action, Change, ObjectId};
 
 use super::Part;
+use crate::cause::Cause;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
@@ -31,12 +32,8 @@ impl Step {
         }
     }
 
-    pub(crate) fn change(&self, object: &ObjectId, deleting: bool) -> Change {
-        let reason = match self.action() {
-            _ if deleting => format!("{object} is being deleted"),
-            Action::Create => format!("{object} needs it"),
-            _ => format!("{object} wants it otherwise"),
-        };
+    pub(crate) fn change(&self, object: &ObjectId, cause: Cause) -> Change {
+        let reason = cause.reason(self.action(), object);
         let resource = ObjectId::external(&format!("{:?}", self.kind), &self.title);
         Change::new(self.action(), resource, reason, details(&self.write))
     }
