@@ -1,6 +1,6 @@
 //! What an AWSCluster's pass reads of Cluster API, in whichever version that is served.
 
-use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use orlop_reconcile::{Discovery, Error};
 
@@ -64,23 +64,4 @@ impl Owner {
         let now = cluster.map_or_else(|| Self { name, ..Self::default() }, Self::of);
         Ok(Self { resource: self.resource.clone(), ..now })
     }
-}
-
-/// The name of one of a cluster's AWSMachines, if it has any.
-pub(crate) async fn any_machine(
-    client: &Client,
-    namespace: &str,
-    cluster: &str,
-) -> Result<Option<String>, Error> {
-    // A longer name is no label's value.
-    let resource = Discovery::new(client)
-        .kind(INFRASTRUCTURE, "AWSMachine")
-        .await?
-        .filter(|_| cluster.len() <= 63);
-    let Some(resource) = resource else { return Ok(None) };
-    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
-    let params = ListParams::default().labels(&format!("{GROUP}/cluster-name={cluster}"));
-    let machines =
-        api.list_metadata(&params).await.map_err(|error| Error::api("list AWSMachines", error))?;
-    Ok(machines.items.first().map(ResourceExt::name_any))
 }

@@ -77,6 +77,8 @@ pub fn rbac() -> Vec<Permission> {
         Permission::new(INFRASTRUCTURE, &["awsclusters"], &own),
         Permission::new(INFRASTRUCTURE, &["awsclusters/status"], &["patch"]),
         Permission::new(INFRASTRUCTURE, &["awsmachines"], &["list"]),
+        Permission::new(INFRASTRUCTURE, &["awsclustercontrolleridentities"], &["get"]),
+        Permission::new("", &["namespaces"], &["get"]),
         Permission::new(GROUP, &["clusters"], &own[..3]),
         Permission::new("cluster.k8s.io", &["clusters"], &own),
         Permission::new("cluster.k8s.io", &["clusters/status"], &["patch"]),

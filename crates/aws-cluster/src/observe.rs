@@ -10,18 +10,20 @@ use orlop_reconcile::{Error, MANAGER, Problem, Reader, Verdict};
 
 use crate::aws_state::{self, AwsState};
 use crate::brake::Brake;
-use crate::cluster_api::{self, MANAGED_BY, Owner, PAUSED};
+use crate::cluster_api::{MANAGED_BY, Owner, PAUSED};
 use crate::kinds::{ClusterKind, Object};
 use crate::model::{ApiFamily, Model};
 use crate::protection::OnDelete;
 use crate::record::{RECORD, Record, TOKEN};
 use crate::unsupported::{self, Unsupported};
-use crate::{Clients, Mode, Settings, failure, validate};
+use crate::{Clients, Mode, Settings, failure, identity, machines, validate};
 
 pub(crate) struct Observed {
     pub(crate) situation: Situation,
     /// `None` if the pass did not get as far.
     pub(crate) unsupported: Option<Unsupported>,
+    /// Which machines a take-over cuts off, or would.
+    pub(crate) cut_off: Option<String>,
 }
 
 pub(crate) enum Situation {
@@ -60,7 +62,8 @@ pub(crate) async fn observe<F: ClusterKind>(
     read: &Reader<'_>,
 ) -> Result<Observed, Error> {
     let (deleting, manager) = (object.is_deleting(), object.annotations().get(MANAGED_BY));
-    let early = |situation| Ok(Observed { situation, unsupported: None });
+    let cut_off = cut_off(object, read).await;
+    let early = |situation| Ok(Observed { situation, unsupported: None, cut_off: cut_off.clone() });
     let is_ours = match settings.mode {
         Mode::Standalone => manager.is_none(),
         Mode::Alongside => manager.is_some_and(|manager| manager == MANAGER),
@@ -111,11 +114,15 @@ pub(crate) async fn observe<F: ClusterKind>(
     let unsupported = Unsupported::find(&model, &object.spec);
     let situation = if let Some(verdict) = refusal::<F>(&model, &record, &unsupported, deleting) {
         Situation::Held(verdict)
+    } else if let Some(verdict) = identity::why_not_allowed(read.client(), &model.namespace).await?
+    {
+        Situation::Held(verdict)
     } else if deleting
         && F::FAMILY == ApiFamily::Current
         && let Some(machine) =
-            cluster_api::any_machine(read.client(), &model.namespace, &model.cluster).await?
+            machines::list(read.client(), &model.namespace, &model.cluster).await?.first()
     {
+        let machine = machine.name_any();
         let message = format!(
             "The teardown waits until the cluster's AWSMachines, such as {machine}, are gone."
         );
@@ -127,7 +134,18 @@ pub(crate) async fn observe<F: ClusterKind>(
         read.tolerate(account.map_err(failure::error))
             .map_or(Situation::AwsUnreadable, Situation::Read)
     };
-    Ok(Observed { situation, unsupported: Some(unsupported) })
+    Ok(Observed { situation, unsupported: Some(unsupported), cut_off })
+}
+
+/// Before the object is handed over, only a plan asks.
+async fn cut_off<F: ClusterKind>(object: &Object<F>, read: &Reader<'_>) -> Option<String> {
+    let matters =
+        object.annotations().get(MANAGED_BY).map_or(read.is_plan(), |manager| manager == MANAGER);
+    let groups = &object.status["networkStatus"]["securityGroups"];
+    let cluster = Owner::name_of(&object.metadata)
+        .filter(|_| matters && groups.is_object() && !object.is_deleting())?;
+    let all = machines::list(read.client(), &object.namespace()?, cluster).await;
+    machines::without_groups(&all.map_err(|error| read.retry_for(error)).ok()?, groups)
 }
 
 fn was_paused<F: ClusterKind>(object: &Object<F>) -> bool {

@@ -19,7 +19,7 @@ use crate::model::{self, ApiFamily};
 use crate::observe::{Observed, Situation};
 use crate::plan::{NetworkPlan, Part};
 use crate::protection::is_orphaned;
-use crate::record::{RECORD, TOKEN};
+use crate::record::RECORD;
 use crate::unsupported::Unsupported;
 use crate::{Mode, Settings};
 
@@ -35,6 +35,7 @@ pub(crate) fn report<F: ClusterKind>(
 ) -> Report<Object<F>> {
     let (id, mut report) = (ObjectId::of(&object), Report::default());
     let warning = |reason, note: &str| Warning::new(id.clone(), reason, note);
+    report.warnings.extend(seen.cut_off.iter().map(|note| warning("MachinesLackGroups", note)));
     let (mut parts, mut pause) = (None, settings.resync_interval);
     let verdict = match (&seen.situation, planned) {
         (Situation::NotOurs, _) => {
@@ -56,14 +57,6 @@ pub(crate) fn report<F: ClusterKind>(
                 report.hints.push(warning("AwaitingOwner", note));
                 report.next = Next::After(OWNER_PATIENCE);
             }
-            return report;
-        }
-        (Situation::Orphaned, _) => {
-            let token = object.annotations().get(TOKEN).map_or("", String::as_str);
-            let note = format!(
-                "Its network stays in AWS. An object takes it back with the annotation {TOKEN}={token}."
-            );
-            report.news.push(warning("Orphaned", &note));
             return report;
         }
         (_, Some(Ok(mut plan))) => {

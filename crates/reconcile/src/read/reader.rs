@@ -30,6 +30,11 @@ impl Reader<'_> {
         self.writer.client()
     }
 
+    /// Whether the pass is for `orlop plan`, which may read more for its [hints](crate::Report::hints).
+    pub fn is_plan(&self) -> bool {
+        self.writer.is_dry_run()
+    }
+
     /// The time, by the loop's clock.
     pub fn now(&self) -> Timestamp {
         (self.clock)()
