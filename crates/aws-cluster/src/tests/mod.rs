@@ -1,7 +1,10 @@
 //! Whole passes on the strict AWS, in simulated time.
 
 mod crashes;
+mod deletion;
+mod layouts;
 mod ownership;
 mod plans;
 mod repair;
 mod rig;
+mod takeover;

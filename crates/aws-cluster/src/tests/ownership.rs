@@ -12,7 +12,7 @@ use crate::record::{RECORD, TOKEN};
 
 const READY: &str = "True/Provisioned";
 
-fn group(aws: &StrictAws, vpc: &str, name: &str, tags: Pairs) -> String {
+pub(super) fn group(aws: &StrictAws, vpc: &str, name: &str, tags: Pairs) -> String {
     aws.by_hand(&Write::CreateGroup {
         vpc: vpc.into(),
         name: name.into(),
@@ -22,24 +22,10 @@ fn group(aws: &StrictAws, vpc: &str, name: &str, tags: Pairs) -> String {
     .unwrap()
 }
 
-fn allow(aws: &StrictAws, group: &str, port: i32, source: Source) {
+pub(super) fn allow(aws: &StrictAws, group: &str, port: i32, source: Source) {
     let rule =
         Rule { protocol: "tcp".into(), ports: (port, port), source, description: String::new() };
     aws.by_hand(&Write::Authorize { group: group.into(), rules: vec![rule] }).unwrap();
-}
-
-/// Leaves the object and the account as the Go controller would have.
-fn forget_orlop(rig: &Rig) {
-    rig.edit(json!({ "metadata": { "annotations": { TOKEN: null, RECORD: null } } }));
-    let ids: Vec<_> = rig.aws.resources().heads().map(|resource| resource.id.to_owned()).collect();
-    for id in ids {
-        rig.aws.tamper(|all| {
-            all.tags_mut(&id).unwrap().retain(|key, _| !key.starts_with("orlop.dev/"))
-        });
-    }
-    rig.aws
-        .tamper(|all| all.target_groups.iter_mut().for_each(|group| group.name = "random".into()));
-    rig.aws.advance(600);
 }
 
 #[tokio::test]
@@ -131,7 +117,7 @@ async fn an_inherited_cluster_is_adopted_in_place_or_torn_down_whole() {
     let object = current(json!({ "controlPlaneLoadBalancer": { "loadBalancerType": "nlb" } }));
     let mut rig = Rig::ready(object.clone()).await;
     let (built, before) = (rig.aws.summary(), rig.aws.writes().len());
-    forget_orlop(&rig);
+    rig.forget_orlop();
 
     let mut stranger = Rig::on(rig.aws.clone(), object);
     stranger.expect("False/NameConflict").await;
@@ -139,7 +125,7 @@ async fn an_inherited_cluster_is_adopted_in_place_or_torn_down_whole() {
     assert!(rig.aws.writes()[before..].iter().all(|write| matches!(write, Write::Tag { .. })));
     assert_eq!(rig.aws.summary(), built);
 
-    forget_orlop(&rig);
+    rig.forget_orlop();
     rig.delete().await;
     assert_eq!(rig.aws.summary(), [""; 0]);
 }
@@ -162,11 +148,13 @@ async fn a_running_legacy_cluster_keeps_its_access_while_it_is_moved_to_our_rule
     let bastion = group(&aws, &all.vpcs[0].id, "c-bastion", tags.into());
     allow(&aws, &plane, 22, Source::Group(bastion));
     allow(&aws, &plane, 6443, Source::Cidr("0.0.0.0/0".into()));
-    forget_orlop(&rig);
+    rig.forget_orlop();
 
+    rig.annotate(orlop_reconcile::ADOPT, Some("true"));
     let before = aws.writes().len();
     rig.expect(READY).await;
-    let writes = aws.writes().split_off(before);
+    let mut writes = aws.writes().split_off(before);
+    writes.retain(|write| !matches!(write, Write::Tag { .. }));
     let [.., Write::SetGroups { .. }, Write::Revoke { rules, .. }] = &writes[..] else {
         panic!("{writes:?}")
     };

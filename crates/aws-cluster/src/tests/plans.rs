@@ -110,6 +110,13 @@ async fn a_bad_spec_names_its_field_and_is_not_taken() {
         (subnets(json!([{ "id": "a", "zoneType": "local-zone" }])), "subnets[0].zoneType"),
         (rule(json!({ "protocol": "tcp", "fromPort": 2, "toPort": 1 })), "Rules[0].fromPort"),
         (rule(json!({ "protocol": "tcp", "ipv6CidrBlocks": ["::/0"] })), "Rules[0].ipv6CidrBlocks"),
+        (rule(json!({ "protocol": "tcp", "description": "R&D" })), "Rules[0].description"),
+        (
+            current(
+                json!({ "region": "us-iso-east-1", "controlPlaneLoadBalancer": { "loadBalancerType": "nlb" } }),
+            ),
+            "takes no security group",
+        ),
         (balancer(json!({ "loadBalancerType": "alb" })), "loadBalancerType"),
         (balancer(json!({ "loadBalancerType": "nlb", "name": "internal-a" })), "name would be"),
         (

@@ -8,6 +8,7 @@ use orlop_reconcile::lock;
 use orlop_testkit::condition;
 use serde_json::json;
 
+use super::ownership::allow;
 use super::rig::{Rig, current, legacy, one_zone};
 use crate::Resolver;
 
@@ -267,4 +268,44 @@ async fn an_intent_that_was_stored_and_never_sent_is_taken_back_at_once() {
     assert_eq!((rig.pass().await, rig.aws.writes()), (None, vec![]));
     rig.pass().await.unwrap();
     assert_eq!(rig.aws.resources().vpcs.len(), 1);
+}
+
+#[tokio::test]
+async fn events_tell_of_each_change_and_drift_reads_as_drift() {
+    let mut rig = Rig::ready(one_zone(json!({}))).await;
+    assert!(rig.told("Applied").contains("create Vpc c-vpc") && rig.told("Repaired").is_empty());
+    let open_ssh =
+        |rig: &Rig| allow(&rig.aws, &rig.group("node"), 22, Source::Cidr("0.0.0.0/0".into()));
+    open_ssh(&rig);
+    rig.aws.tamper(|all| all.route_tables.iter_mut().for_each(|table| table.routes.clear()));
+    let changes = rig.plan().await.changes;
+    assert!(
+        changes.iter().filter(|change| change.reason.contains("drifted")).count() >= 3,
+        "{changes:?}"
+    );
+    rig.expect(READY).await;
+    assert!(
+        rig.told("Revoked").contains("drifted")
+            && rig.told("Revoked").contains("tcp 22 from 0.0.0.0/0")
+    );
+    assert!(rig.told("Repaired").contains("route 0.0.0.0/0 to nat-"));
+
+    // The revocation does not wait for the tags.
+    open_ssh(&rig);
+    rig.edit(json!({ "spec": { "additionalTags": { "team": "a" } } }));
+    assert!(!format!("{:?}", rig.plan().await.changes).contains("drifted"));
+    let before = rig.aws.writes().len();
+    rig.expect(READY).await;
+    assert!(matches!(rig.aws.writes()[before], Write::Revoke { .. }));
+    rig.delete().await;
+    assert!(rig.told("Removed").contains("delete Vpc"));
+}
+
+#[tokio::test]
+async fn a_gateway_that_the_balancers_service_does_not_see_yet_is_no_refusal() {
+    let mut rig = Rig::new(one_zone(json!({})));
+    rig.aws.hide_gateways_from_balancers(2);
+    rig.expect("False/AwaitingAws").await;
+    assert!(rig.message().contains("InvalidSubnet"), "{}", rig.message());
+    rig.expect(READY).await;
 }

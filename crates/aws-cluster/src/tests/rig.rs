@@ -14,14 +14,14 @@ use orlop_testkit::clouds::StrictAws;
 use orlop_testkit::condition;
 use serde_json::{Value, json};
 
+use crate::record::{RECORD, TOKEN};
 use crate::{AwsClusterController, Clients, Mode, Settings};
 
 #[derive(Default)]
 pub(super) struct Store {
     object: Value,
     pub(super) writes: usize,
-    /// The reasons of the Events since they were last taken.
-    events: Vec<String>,
+    pub(super) events: Vec<Value>,
     /// How many more writes succeed before one fails, and whether that one takes effect.
     pub(super) failure: Option<(usize, bool)>,
 }
@@ -30,7 +30,7 @@ pub(super) struct Rig {
     pub(super) aws: Arc<StrictAws>,
     pub(super) store: Arc<Mutex<Store>>,
     pub(super) settings: Settings,
-    /// The reasons of the last pass's Events.
+    /// The reasons of the last pass's Warning Events.
     pub(super) warnings: Vec<String>,
     client: Client,
 }
@@ -119,6 +119,42 @@ impl Rig {
             .unwrap_or_default()
     }
 
+    /// The notes of all Events so far with this reason, joined.
+    pub(super) fn told(&self, reason: &str) -> String {
+        let events = &lock(&self.store).events;
+        events
+            .iter()
+            .filter(|e| e["reason"] == reason)
+            .map(|e| e["note"].as_str().unwrap())
+            .collect()
+    }
+
+    pub(super) fn annotate(&self, key: &str, value: Option<&str>) {
+        self.edit(json!({ "metadata": { "annotations": { key: value } } }));
+    }
+
+    /// Leaves the object and the account as the Go controller would have.
+    pub(super) fn forget_orlop(&self) {
+        self.edit(json!({ "metadata": { "annotations": { TOKEN: null, RECORD: null } }, "status": { "conditions": [] } }));
+        let ids: Vec<_> =
+            self.aws.resources().heads().map(|resource| resource.id.to_owned()).collect();
+        for id in ids {
+            self.aws.tamper(|all| {
+                all.tags_mut(&id).unwrap().retain(|key, _| !key.starts_with("orlop.dev/"))
+            });
+        }
+        self.aws.tamper(|all| {
+            all.target_groups.iter_mut().for_each(|group| group.name = "random".into())
+        });
+        self.aws.advance(600);
+    }
+
+    /// The ID of the cluster's group of a role.
+    pub(super) fn group(&self, role: &str) -> String {
+        let groups = self.aws.resources().groups;
+        groups.into_iter().find(|group| group.name == format!("c-{role}")).unwrap().id
+    }
+
     fn controller(&self) -> (AwsClusterController, Context) {
         let controller =
             AwsClusterController::new(Clients::injected(self.aws.clone()), self.settings.clone());
@@ -142,13 +178,16 @@ impl Rig {
         let text = |path| object.pointer(path).and_then(Value::as_str).unwrap();
         let key =
             ObjectKey::new(text("/kind"), text("/metadata/namespace"), text("/metadata/name"));
+        let before = lock(&self.store).events.len();
         let reconcile =
             passes.reconcile(key, Pass::new(Duration::from_secs(600), context.stop.clone()));
         let next = tokio::select! {
             outcome = reconcile => outcome.ok(),
             () = self.aws.crash() => None,
         };
-        self.warnings = std::mem::take(&mut lock(&self.store).events);
+        let events = lock(&self.store).events[before..].to_vec();
+        let warnings = events.iter().filter(|event| event["type"] == "Warning");
+        self.warnings = warnings.map(|event| event["reason"].as_str().unwrap().into()).collect();
         self.aws.advance(if next == Some(Next::After(self.settings.poll_interval / 10)) {
             15
         } else {
@@ -219,7 +258,7 @@ impl Store {
             _ if method == Method::PATCH => return self.patch(body),
             _ if method == Method::POST => {
                 let event: Value = serde_json::from_slice(body).unwrap();
-                self.events.push(event["reason"].as_str().unwrap().into());
+                self.events.push(event.clone());
                 event
             }
             _ if path.ends_with("clusters") => {

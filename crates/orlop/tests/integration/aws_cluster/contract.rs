@@ -20,21 +20,21 @@ use crate::common::our_crds;
 
 const MANAGED_BY: &str = "cluster.x-k8s.io/managed-by";
 
-fn small(name: &str) -> Value {
+pub(super) fn small(name: &str) -> Value {
     aws_cluster(
         name,
         json!({ "region": "us-east-1", "network": { "vpc": { "availabilityZoneUsageLimit": 1 } } }),
     )
 }
 
-async fn start() -> Result<Cluster> {
+pub(super) async fn start() -> Result<Cluster> {
     let cluster = Cluster::start().await?;
     cluster.install_crds(our_crds("aws-cluster").await?.into_iter().chain([owner_crd()])).await?;
     Ok(cluster)
 }
 
 /// Runs the controller for as long as `test`.
-async fn beside(
+pub(super) async fn beside(
     client: kube::Client,
     aws: Arc<dyn Network>,
     mode: Mode,
@@ -50,7 +50,10 @@ async fn beside(
     }
 }
 
-async fn with_time(aws: &StrictAws, test: impl Future<Output = Result<()>>) -> Result<()> {
+pub(super) async fn with_time(
+    aws: &StrictAws,
+    test: impl Future<Output = Result<()>>,
+) -> Result<()> {
     let clock = async {
         loop {
             tokio::time::sleep(Duration::from_millis(20)).await;

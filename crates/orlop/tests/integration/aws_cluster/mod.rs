@@ -2,6 +2,7 @@
 
 mod contract;
 pub(crate) mod lab;
+mod safety;
 
 use orlop_testkit::clouds::{Aws, Fault, TestCloud};
 use orlop_testkit::cluster_api::{LEGACY_CLUSTERS, aws_cluster, create_owned, legacy_cluster};

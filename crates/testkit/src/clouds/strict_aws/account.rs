@@ -27,6 +27,7 @@ pub(super) struct Account {
     /// By client token, the request and its result.
     pub(super) tokens: BTreeMap<String, (Write, String)>,
     pub(super) doomed_nat_gateways: usize,
+    pub(super) blind_balancers: usize,
     pub(super) address_quota: Option<usize>,
     pub(super) serial: u32,
     reads: u64,
@@ -101,6 +102,10 @@ impl Account {
     pub(super) fn write(&mut self, write: &Write) -> Outcome<Option<String>> {
         match write {
             Write::Delete { kind, id } => self.delete(*kind, id).map(|()| None),
+            Write::CreateBalancer { internal: false, .. } if self.blind_balancers > 0 => {
+                self.blind_balancers -= 1;
+                refuse_if(true, "InvalidSubnet").map(|()| None)
+            }
             _ => match self.create(write)? {
                 None => self.modify(write).map(|()| None),
                 created => Ok(created),

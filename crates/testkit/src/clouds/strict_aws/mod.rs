@@ -94,6 +94,11 @@ impl StrictAws {
         lock(&self.state).account.doomed_nat_gateways = count;
     }
 
+    /// Has the next creations of a balancer find no internet gateway.
+    pub fn hide_gateways_from_balancers(&self, count: usize) {
+        lock(&self.state).account.blind_balancers = count;
+    }
+
     /// Limits the Elastic IPs.
     pub fn limit_addresses(&self, most: Option<usize>) {
         lock(&self.state).account.address_quota = most;
