@@ -61,8 +61,8 @@ async fn links_are_followed_to_their_own_project_and_location() -> Result<()> {
         let link = |path: &str| format!("{}{path}", Gcp::BASE);
         group["selfLink"] = json!(link(&cloud.id("g").replace(Gcp::PROJECT, Gcp::PROJECT_NUMBER)));
         group["versions"] = json!([
-            { "instanceTemplate": link("projects/p/global/instanceTemplates/canary"), "targetSize": { "fixed": 1 } },
-            { "instanceTemplate": link(main) },
+            { "instanceTemplate": link("projects/p/global/instanceTemplates/canary"), "targetSize": { "fixed": 1, "calculated": 1 } },
+            { "instanceTemplate": link(main), "targetSize": { "calculated": 2 } },
         ]);
     });
     let groups = provider.list(&owner()).await?.groups;
@@ -133,5 +133,18 @@ async fn a_rate_limit_in_any_form_asks_for_a_minute() -> Result<()> {
     assert!(
         provider.list(&owner()).await.is_err_and(|error| error.summary().contains("token file"))
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_labels_for_all_instances_override_the_templates() -> Result<()> {
+    let (cloud, provider) = start().await?;
+    for (name, template, all) in [("joins", "theirs", "ours"), ("leaves", "ours", "theirs")] {
+        cloud.create(NewGroup::named(name).tag("cluster", template)).await?;
+        let config = json!({ "properties": { "labels": { "cluster": all } } });
+        cloud.edit(&cloud.id(name), |group| group["allInstancesConfig"] = config);
+    }
+    let groups = provider.list(&owner()).await?.groups;
+    assert_eq!(Vec::from_iter(groups.iter().map(|group| &group.name)), ["joins"]);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use google_cloud_compute_v1::model::{
-    InstanceGroupManager, InstanceGroupManagerAggregatedList, InstanceTemplate,
+    FixedOrPercent, InstanceGroupManager, InstanceGroupManagerAggregatedList, InstanceTemplate,
 };
 use tokio::sync::Mutex;
 
@@ -13,7 +13,7 @@ use super::link::{BASE, Link, Location};
 use super::{Options, config};
 use crate::access::invalid;
 use crate::requests::PageTokens;
-use crate::{Conventions, Error, ErrorKind, Gap, Group, Image, Listing, NodeGroups, Tag, Tags};
+use crate::{Conventions, Error, ErrorKind, Gap, Group, Image, Listing, NodeGroups, Tag};
 
 const MANAGERS: &str = "instanceGroupManagers";
 const TEMPLATES_AT_ONCE: usize = 8;
@@ -22,7 +22,7 @@ const TEMPLATE_REUSE: Duration = Duration::from_secs(60);
 
 /// The managed instance groups of one project, in all zones and regions.
 ///
-/// A group's ID is its path from `projects/` on, and its tags are its instance template's labels.
+/// A group's ID is its path from `projects/` on, and its tags are the labels that its instances get.
 pub struct InstanceGroups {
     api: Api,
     project: String,
@@ -35,7 +35,7 @@ type Templates = BTreeMap<Link, Result<Template, Error>>;
 /// What we use of an instance template. The rest, with its start-up scripts, is not kept.
 #[derive(Clone)]
 struct Template {
-    labels: Tags,
+    labels: BTreeMap<String, String>,
     image: Image,
 }
 
@@ -43,6 +43,8 @@ struct Template {
 struct Manager {
     link: Link,
     template: Result<Link, Error>,
+    /// They override the template's.
+    labels: BTreeMap<String, String>,
     size: Option<i32>,
 }
 
@@ -74,13 +76,19 @@ impl InstanceGroups {
         manager: &InstanceGroupManager,
     ) -> Result<Manager, Error> {
         link.project = self.project_id(&link.project).await?;
-        // With a canary there are two versions, and the one without a size is the main one.
-        let main = manager.versions.iter().find(|version| version.target_size.is_none());
+        // With a canary there are two versions. The main one's size is only calculated.
+        let is_given = |size: &FixedOrPercent| size.fixed.is_some() || size.percent.is_some();
+        let main = manager
+            .versions
+            .iter()
+            .find(|version| !version.target_size.as_ref().is_some_and(is_given));
         let main = main.or(manager.versions.first()).and_then(|v| v.instance_template.as_ref());
         let template = main.or(manager.instance_template.as_ref());
         let template = template.and_then(|url| Link::parse(url, "instanceTemplates"));
         let template = template.ok_or_else(|| invalid("the group names no instance template"));
-        Ok(Manager { link, template, size: manager.target_size })
+        let all = manager.all_instances_config.as_ref().and_then(|all| all.properties.as_ref());
+        let labels = all.iter().flat_map(|all| all.labels.clone()).collect();
+        Ok(Manager { link, template, labels, size: manager.target_size })
     }
 
     async fn all_managers(&self, gaps: &mut Vec<Gap>) -> Result<Vec<Manager>, Error> {
@@ -179,7 +187,7 @@ impl Manager {
         let zonal = matches!(self.link.location, Location::Zone(_));
         Ok(Group {
             autoscaler_name: zonal.then(|| format!("{BASE}{}", self.link.path("instanceGroups"))),
-            tags: labels,
+            tags: labels.into_iter().chain(self.labels.clone()).collect(),
             size: self.size.map(i64::from),
             ..Group::new(self.link.path(MANAGERS), &self.link.name, image)
         })

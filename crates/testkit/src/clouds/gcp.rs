@@ -118,7 +118,7 @@ impl Gcp {
 
 fn point_at(group: &mut Value, template: &str) {
     let link = format!("{}{template}", Gcp::BASE);
-    group["versions"] = json!([{ "instanceTemplate": link }]);
+    group["versions"] = json!([{ "instanceTemplate": link, "targetSize": { "calculated": 1 } }]);
     group["instanceTemplate"] = json!(link);
 }
 
