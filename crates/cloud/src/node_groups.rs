@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use async_trait::async_trait;
 
 use crate::{Error, Tag, Tags};
@@ -70,6 +72,10 @@ pub struct Group {
     pub name: String,
     /// How the cluster-autoscaler addresses it, if it can.
     pub autoscaler_name: Option<String>,
+    /// What the cluster-autoscaler needs for it beyond that name, as sentences.
+    pub autoscaler_caveat: Option<String>,
+    /// The sizes that the cloud itself allows it, if it has any such setting.
+    pub bounds: Option<RangeInclusive<i32>>,
     /// Its tags.
     pub tags: Tags,
     /// How many machines it is meant to have now.
@@ -88,6 +94,8 @@ impl Group {
             id: id.into(),
             autoscaler_name: Some(name.clone()),
             name,
+            autoscaler_caveat: None,
+            bounds: None,
             tags: Tags::default(),
             size: None,
             deleting: false,

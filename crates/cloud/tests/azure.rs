@@ -83,3 +83,22 @@ async fn the_token_file_is_read_on_each_use() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_autoscaler_gets_the_name_as_it_is_spelt_and_only_of_what_it_can_scale() -> Result<()> {
+    let (cloud, provider) = start().await?;
+    for name in ["Bare", "Flexible", "Uniform"] {
+        cloud.create(NewGroup::named(name).tag("cluster", "ours")).await?;
+    }
+    cloud.edit("bare", |set| set["properties"] = json!({ "orchestrationMode": "Flexible" }))?;
+    cloud.edit("flexible", |set| set["properties"]["orchestrationMode"] = json!("Flexible"))?;
+    cloud.vary_case();
+    for _ in 0..2 {
+        let groups = provider.list(&owner()).await?.groups;
+        let names = Vec::from_iter(groups.iter().map(|group| group.autoscaler_name.as_deref()));
+        assert_eq!(names, [None, Some("Flexible"), Some("Uniform")]);
+        assert!(groups[1].autoscaler_caveat.as_ref().is_some_and(|why| why.contains("VMSS_FLEX")));
+        assert_eq!(groups[2].autoscaler_caveat, None);
+    }
+    Ok(())
+}

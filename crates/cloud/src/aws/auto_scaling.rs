@@ -83,6 +83,7 @@ fn convert(group: &AutoScalingGroup) -> Option<Group> {
     Some(Group {
         tags: tags.collect(),
         size: group.desired_capacity().map(i64::from),
+        bounds: group.min_size().zip(group.max_size()).map(|(min, max)| min..=max),
         deleting: group.status().is_some_and(|status| !status.is_empty()),
         ..Group::new(name, name, launch_template::image_of(group))
     })

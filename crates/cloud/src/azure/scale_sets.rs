@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use azure_core::{RetryOptions, TransportOptions};
-use azure_mgmt_compute::models::{ImageReference, VirtualMachineScaleSet};
+use azure_mgmt_compute::models::{ImageReference, OrchestrationMode, VirtualMachineScaleSet};
 use azure_mgmt_compute::{Client, virtual_machine_scale_sets};
 use futures::StreamExt;
 
@@ -101,13 +101,31 @@ fn convert(call: &str, set: &VirtualMachineScaleSet) -> Result<Group, Error> {
     let id = set.resource.id.as_deref().unwrap_or_default();
     let [.., name] = parse_id(id)
         .ok_or_else(|| Error::new(ErrorKind::Unavailable, format!("{call} gave a malformed ID")))?;
-    let properties = set.properties.as_ref();
+    // The cluster-autoscaler minds the case of this name, and that of an ID varies.
+    let (name, properties) =
+        (set.resource.name.as_deref().unwrap_or(name), set.properties.as_ref());
+    let has_profile =
+        properties.is_some_and(|properties| properties.virtual_machine_profile.is_some());
+    let is_flexible =
+        properties.is_some_and(|p| p.orchestration_mode == Some(OrchestrationMode::Flexible));
+    let caveat = match (has_profile, is_flexible) {
+        (false, _) => Some(
+            "It has no virtualMachineProfile, so it cannot be scaled. Turn spec.autoscaling off.",
+        ),
+        (true, true) => Some(
+            "It is a Flexible scale set. Unless the cluster-autoscaler has AZURE_ENABLE_VMSS_FLEX=true, it \
+             then fails for every group.",
+        ),
+        (true, false) => None,
+    };
     let state = properties.and_then(|properties| properties.provisioning_state.as_deref());
     let reference = properties.and_then(|p| {
         p.virtual_machine_profile.as_ref()?.storage_profile.as_ref()?.image_reference.as_ref()
     });
     let image = reference.and_then(image_of).map(Image::Known);
     Ok(Group {
+        autoscaler_name: has_profile.then(|| name.into()),
+        autoscaler_caveat: caveat.map(String::from),
         tags: tags_of(set),
         size: set.sku.as_ref().and_then(|sku| sku.capacity),
         deleting: state.is_some_and(|state| state.eq_ignore_ascii_case("Deleting")),

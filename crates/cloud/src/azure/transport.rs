@@ -107,14 +107,17 @@ fn trimmed(body: &Value) -> Value {
     let image = &properties["virtualMachineProfile"]["storageProfile"]["imageReference"];
     let texts = image.as_object().into_iter().flatten().filter(|(_, value)| value.is_string());
     let image: Value = texts.map(|(key, value)| (key, value.clone())).collect();
+    let profile = json!({ "storageProfile": { "imageReference": image } });
     json!({
         "id": body["id"],
+        "name": body["name"].as_str(),
         "location": "",
         "tags": body["tags"],
         "sku": { "capacity": body["sku"]["capacity"].as_i64() },
         "properties": {
             "provisioningState": properties["provisioningState"],
-            "virtualMachineProfile": { "storageProfile": { "imageReference": image } },
+            "orchestrationMode": (properties["orchestrationMode"] == "Flexible").then_some("Flexible"),
+            "virtualMachineProfile": properties["virtualMachineProfile"].is_object().then_some(profile),
         },
     })
 }

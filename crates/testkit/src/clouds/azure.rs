@@ -99,7 +99,7 @@ impl TestCloud for Azure {
             "type": "Microsoft.Compute/virtualMachineScaleSets",
             "location": "westeurope",
             "sku": { "name": "Standard_D2s_v5", "tier": "Standard", "capacity": group.size },
-            "properties": { "provisioningState": "Succeeded" },
+            "properties": { "provisioningState": "Succeeded", "orchestrationMode": "Uniform" },
         });
         for (key, value) in &group.tags {
             set["tags"][key] = json!(value);
