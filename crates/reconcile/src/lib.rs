@@ -73,7 +73,7 @@ pub use report::conditions::{Conditions, Progress, Truth, Verdict, find_conditio
 pub use report::events::Events;
 pub use report::plan::{Action, Change, Plan, Warning};
 pub use report::status::{State, Status};
-pub use util::{listen, lock};
+pub use util::{as_argument, listen, lock};
 pub use validation::{Checks, Problem, check_as};
 pub use write::children::{
     Child, ChildStep, NotOurs, Ownership, adopt, controller_reference, has_old_pods,

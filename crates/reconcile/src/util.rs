@@ -1,4 +1,4 @@
-//! Two helpers that belong to no other module.
+//! Helpers that belong to no other module.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -16,4 +16,26 @@ pub async fn listen(address: Option<IpAddr>, port: u16) -> io::Result<TcpListene
 /// Locks a mutex, even after a panic: a queue outlives a pass that panics, and so must its state.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// `text` for a container's command or arguments, where the kubelet expands `$(NAME)` and `$$`.
+///
+/// Any other `$` stays single, so that no pod is rolled for it.
+pub fn as_argument(text: &str) -> String {
+    let expands = |index: usize| text[index..].starts_with("$$") || text[index..].starts_with("$(");
+    let doubled =
+        text.char_indices().flat_map(|(index, c)| [Some(c), expands(index).then_some('$')]);
+    doubled.flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_dollar_that_the_kubelet_would_expand_is_doubled() {
+        for (text, argument) in
+            [("p$(HOME)", "p$$(HOME)"), ("d$$d", "d$$$d"), ("$$(é)", "$$$$(é)"), ("a$b$", "a$b$")]
+        {
+            assert_eq!(super::as_argument(text), argument);
+        }
+    }
 }

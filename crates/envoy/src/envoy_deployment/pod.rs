@@ -4,7 +4,7 @@
 //! whatever is new goes in the environment.
 
 use orlop_api::operator::{Port, ProbeTiming, ShutdownManager};
-use orlop_reconcile::has_flag;
+use orlop_reconcile::{as_argument, has_flag};
 use serde_json::{Value, json};
 
 use super::children::Fleet;
@@ -77,7 +77,7 @@ impl Fleet<'_> {
             "imagePullPolicy": "IfNotPresent",
             "args": [
                 "init-manager",
-                "--admin-access-log-path", spec.admin_access_log_path.as_deref().unwrap_or("/dev/null"),
+                "--admin-access-log-path", as_argument(spec.admin_access_log_path.as_deref().unwrap_or("/dev/null")),
                 "--admin-bind-address", format!("0.0.0.0:{}", self.admin_port()),
                 "--api-version", "v3",
                 "--client-certificate-path", CLIENT_TLS,
@@ -103,10 +103,11 @@ impl Fleet<'_> {
     fn envoy(&self) -> Value {
         let spec = &self.object.spec;
         let manager = spec.shutdown_manager.as_ref();
-        let cluster = spec.cluster_id.as_deref().unwrap_or(self.node_id);
+        let [node, cluster] =
+            [self.node_id, spec.cluster_id.as_deref().unwrap_or(self.node_id)].map(as_argument);
         let config = format!("{BOOTSTRAP}/config.json");
         let mut args = Vec::from(
-            ["-c", &config, "--service-node", self.node_id, "--service-cluster", cluster]
+            ["-c", &config, "--service-node", &node, "--service-cluster", &cluster]
                 .map(|a| json!(a)),
         );
         if let Some(manager) = manager {

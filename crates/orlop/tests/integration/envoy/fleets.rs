@@ -309,3 +309,17 @@ pub(crate) async fn take_over(lab: Lab) -> Result<()> {
     }
     lab.expect_quiet(running, 8).await
 }
+
+#[tokio::test]
+async fn only_extra_arguments_are_left_for_the_kubelet_to_expand() -> Result<()> {
+    let lab = Lab::start().await?;
+    lab.add_references().await?;
+    let spec = json!({ "clusterID": "c$$c", "adminAccessLogPath": "/$(POD_NAME)", "extraArgs": ["$(OWN)"] });
+    lab.fleet("web", spec).await?;
+    let _running = lab.orlop.run().await?;
+    let pod = lab.get("Deployment", "marin3r-envoydeployment-web").await?["spec"].to_string();
+    for argument in [r#""c$$$c""#, r#""/$$(POD_NAME)""#, r#""$(OWN)""#] {
+        assert!(pod.contains(argument), "{pod}");
+    }
+    Ok(())
+}
