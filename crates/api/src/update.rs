@@ -37,7 +37,13 @@ use crate::schema::{self, is_default};
     printcolumn(
         name = "Outdated",
         type_ = "string",
+        priority = 1,
         json_path = ".status.conditions[?(@.type==\"Outdated\")].status"
+    ),
+    printcolumn(
+        name = "Paused",
+        type_ = "string",
+        json_path = r".metadata.annotations.orlop\.dev/paused"
     ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(
@@ -67,6 +73,7 @@ pub struct ScalingGroupSpec {
     /// What the nodes are for. Only workers are ever autoscaled.
     pub role: Option<NodeRole>,
     /// Hands the group to the cluster-autoscaler.
+    #[schemars(extend("default" = false))]
     pub autoscaling: bool,
     /// The fewest nodes that the cluster-autoscaler may leave. Absent means 0.
     pub min: i32,

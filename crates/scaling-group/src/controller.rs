@@ -16,6 +16,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use serde_json::Value;
 
+use crate::listed::LastListing;
 use crate::mirror::MirrorReconciler;
 use crate::strategy::{SEED, StrategyReconciler};
 use crate::{DeploymentName, InvalidSetting, NAME, Settings, eligibility};
@@ -24,6 +25,7 @@ use crate::{DeploymentName, InvalidSetting, NAME, Settings, eligibility};
 pub struct ScalingGroupController {
     cloud: Arc<dyn NodeGroups>,
     settings: Settings,
+    listing: LastListing,
     last_listing: Gauge,
 }
 
@@ -31,14 +33,19 @@ impl ScalingGroupController {
     /// A controller for the groups that `settings` picks out of `cloud`.
     pub fn new(cloud: Arc<dyn NodeGroups>, settings: Settings) -> Result<Self, InvalidSetting> {
         settings.check()?;
-        Ok(Self { cloud, settings, last_listing: Gauge::default() })
+        Ok(Self {
+            cloud,
+            settings,
+            listing: LastListing::default(),
+            last_listing: Gauge::default(),
+        })
     }
 
     fn passes<'a>(
         &'a self,
         context: &'a Context,
     ) -> (Loop<'a>, Arc<MirrorReconciler<'a>>, Arc<StrategyReconciler<'a>>) {
-        let Self { cloud, settings, last_listing } = self;
+        let Self { cloud, settings, listing, last_listing } = self;
         let (mut of_groups, mut of_strategies) =
             (QueueSettings::default(), QueueSettings::default());
         (of_groups.workers, of_groups.min_gap) = (1, settings.min_pass_gap);
@@ -46,8 +53,8 @@ impl ScalingGroupController {
         of_groups.backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(5 * 60));
         // Each new command restarts the autoscaler, so edits are gathered and no fight runs hot.
         of_strategies.min_gap = Duration::from_secs(1);
-        let mirror = Arc::new(MirrorReconciler::new(&**cloud, settings, last_listing));
-        let strategies = Arc::new(StrategyReconciler::new(settings, &cloud.conventions()));
+        let mirror = Arc::new(MirrorReconciler::new(&**cloud, settings, listing, last_listing));
+        let strategies = Arc::new(StrategyReconciler::new(settings, cloud.conventions(), listing));
         let passes = Loop::new(context, NAME, of_groups).with(mirror.clone());
         (
             passes.then_queue("autoscaling-strategy", of_strategies).with(strategies.clone()),

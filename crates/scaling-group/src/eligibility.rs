@@ -9,10 +9,11 @@ use crate::CLOUD_GROUP_PRESENT;
 ///
 /// One bad `--nodes` makes the cluster-autoscaler reject its configuration for every group.
 pub(crate) fn spec_problem(spec: &ScalingGroupSpec) -> Option<Problem> {
-    if !spec.autoscaling {
-        return None;
-    }
-    let ScalingGroupSpec { min, max, .. } = *spec;
+    identity_problem(spec).or_else(|| limits_problem(spec)).filter(|_| spec.autoscaling)
+}
+
+/// Why it can have no `--nodes` at all.
+pub(crate) fn identity_problem(spec: &ScalingGroupSpec) -> Option<Problem> {
     Some(if spec.role == Some(NodeRole::ControlPlane) {
         Problem::new(
             "spec.role",
@@ -24,15 +25,23 @@ pub(crate) fn spec_problem(spec: &ScalingGroupSpec) -> Option<Problem> {
         let message = "is empty. Set it, or turn spec.autoscaling off if the cluster-autoscaler cannot \
                        address this group.";
         Problem::new("spec.autoscalerGroupName", message)
-    } else if min < 0 {
-        Problem::new("spec.min", format!("is {min}. Set it to 0 or more."))
-    } else if max < min {
-        Problem::new(
-            "spec.max",
-            format!("({max}) is below spec.min ({min}). Raise one or lower the other."),
-        )
     } else {
         return None;
+    })
+}
+
+/// Why its limits are refused.
+pub(crate) fn limits_problem(spec: &ScalingGroupSpec) -> Option<Problem> {
+    let (ScalingGroupSpec { min, max, .. }, kept) =
+        (spec, "Until then, the autoscaler keeps any limits that it has.");
+    if *min < 0 {
+        return Some(Problem::new("spec.min", format!("is {min}. Set it to 0 or more. {kept}")));
+    }
+    (max < min).then(|| {
+        Problem::new(
+            "spec.max",
+            format!("({max}) is below spec.min ({min}). Raise one or lower the other. {kept}"),
+        )
     })
 }
 

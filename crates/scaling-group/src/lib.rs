@@ -20,6 +20,8 @@ mod controller;
 mod eligibility;
 #[cfg(test)]
 mod fixtures;
+mod flags;
+mod listed;
 mod mirror;
 mod settings;
 mod status;

@@ -41,7 +41,7 @@ type Trouble = (State, &'static str, String);
 /// By name, the strategies that are not ready. They have no conditions, so each is planned anew.
 async fn troubles(client: &Client) -> Result<BTreeMap<String, Trouble>, Error> {
     let mut seen = match tokio::try_join!(list_all(client), list_all(client)) {
-        Ok((strategies, groups)) => Observed { strategies, groups, deployment: None },
+        Ok((strategies, groups)) => Observed { strategies, groups, ..Observed::default() },
         Err(error) if error.kind() == ErrorKind::MissingCrd => Observed::default(),
         Err(error) => return Err(error),
     };

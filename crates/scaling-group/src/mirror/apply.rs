@@ -8,10 +8,12 @@ use super::plan::Step;
 pub(super) fn write(step: &Step) -> Option<ObjectStep> {
     match step {
         Step::Create(object) => {
-            let ScalingGroupSpec { group_id, node_group_name, role, min, max, .. } = &object.spec;
+            let ScalingGroupSpec { group_id, node_group_name, role, autoscaling, min, max, .. } =
+                &object.spec;
             let role = role.map_or("unknown".into(), |role| role.to_string());
             let details = vec![format!(
-                "groupId {group_id:?}, nodeGroupName {node_group_name:?}, role {role}, min {min}, max {max}"
+                "groupId {group_id:?}, nodeGroupName {node_group_name:?}, role {role}, min {min}, max {max}{}",
+                if *autoscaling { ", autoscaling as now" } else { "" }
             )];
             Some(ObjectStep::create(object).because("new cloud group").detailed(details))
         }

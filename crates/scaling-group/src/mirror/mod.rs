@@ -4,6 +4,7 @@
 //! can only be written as a whole list, with a single writer.
 
 mod apply;
+mod limits;
 mod naming;
 mod observe;
 mod plan;

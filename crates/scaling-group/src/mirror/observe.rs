@@ -1,12 +1,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Container;
 use kube::ResourceExt;
 use orlop_api::update::{NodeVersion, ScalingGroup};
 use orlop_cloud::{Conventions, Gap, Group, Image, Listing, NodeGroups, Tag};
 use orlop_reconcile::{
     Decoded, Error, ErrorKind, Reader, Subjects, Verdict, find_condition, is_managed,
 };
+
+use super::tags::profile;
+use crate::Settings;
 
 pub(super) const OUTDATED: &str = "Outdated";
 pub(super) const IMAGE_UNAVAILABLE: &str = "ImageUnavailable";
@@ -58,6 +62,17 @@ impl Listed {
         Self { groups: groups.collect(), gaps }
     }
 
+    /// The groups that should have an object, with their identities.
+    pub(super) fn mirrored<'a>(
+        &'a self,
+        settings: &Settings,
+        conventions: &Conventions,
+    ) -> impl Iterator<Item = (&'a String, &'a Group)> {
+        self.groups
+            .iter()
+            .filter(|(_, group)| !group.deleting && profile(settings, conventions, group).mirrored)
+    }
+
     /// Why a group's absence from this listing means nothing.
     pub(super) fn doubt(&self, identity: &str) -> Option<&str> {
         let gap = self.gaps.iter().find(|gap| gap.covers(identity)).map(|gap| gap.cause.summary());
@@ -80,6 +95,8 @@ pub(crate) struct Observed {
     pub(super) resolved: BTreeMap<String, CloudResult<String>>,
     pub(super) objects: Subjects<ScalingGroup>,
     pub(super) versions: BTreeMap<String, Decoded<NodeVersion>>,
+    /// Read only if a group lacks its object.
+    pub(super) autoscalers: Vec<Container>,
 }
 
 impl Observed {
@@ -124,7 +141,8 @@ pub(super) async fn observe(
     let (versions, conventions) = (versions(read).await?, cloud.conventions());
     let listing = cloud.list(owner).await.map(|listing| Listed::new(listing, &conventions));
     let (reads, resolved, objects) = (BTreeMap::new(), BTreeMap::new(), objects.clone());
-    let mut seen = Observed { listing, reads, images, resolved, objects, versions };
+    let mut seen =
+        Observed { listing, reads, images, resolved, objects, versions, autoscalers: Vec::new() };
     let Some(listed) = read.tolerate(seen.listing.as_ref().map_err(held)) else { return Ok(seen) };
 
     let live = seen.objects.active().filter(|object| !object.spec.group_id.is_empty());

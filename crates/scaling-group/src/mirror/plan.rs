@@ -1,6 +1,6 @@
 //! Decides a pass. No client, no clock, no await.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,11 +9,12 @@ use orlop_api::update::{NodeRole, ScalingGroup, ScalingGroupSpec};
 use orlop_cloud::{Conventions, ErrorKind, Group};
 use orlop_reconcile::{MANAGED_BY, MANAGER, ObjectId, Warning, is_managed};
 
-use super::naming;
 use super::observe::{Listed, Observed};
 use super::presence::Presence;
 use super::tags::{Profile, profile};
+use super::{limits, naming};
 use crate::Settings;
+use crate::listed::claimed;
 
 const NODE_VERSION: &str = "constellation-version";
 
@@ -84,6 +85,7 @@ impl Planner<'_> {
                 wanted.spec.node_group_name = profile.node_group;
             }
             self.warn_about_size(object, group);
+            self.warn_about_autoscaling(object, group);
         }
         if wanted.spec != object.spec {
             self.plan.steps.push(Step::Update { object: object.clone(), wanted });
@@ -92,15 +94,9 @@ impl Planner<'_> {
 
     fn add_newcomers(&mut self, listed: &Listed) {
         let Self { settings, conventions, seen, .. } = *self;
-        let claimed: BTreeSet<_> = (seen.objects.all().iter())
-            .map(|object| match &object.0 {
-                Ok(object) => conventions.identity(&object.spec.group_id),
-                Err(undecodable) => conventions.identity(undecodable.text_at("/spec/groupId")),
-            })
-            .collect();
-        let newcomers: BTreeMap<_, _> = (listed.groups.iter())
-            .filter(|(identity, group)| !claimed.contains(*identity) && !group.deleting)
-            .filter(|(_, group)| profile(settings, conventions, group).mirrored)
+        let claimed = claimed(seen.objects.all(), conventions);
+        let newcomers: BTreeMap<_, _> = (listed.mirrored(settings, conventions))
+            .filter(|(identity, _)| !claimed.contains(*identity))
             .map(|(identity, group)| (identity.as_str(), group.name.as_str()))
             .collect();
         let names =
@@ -114,7 +110,9 @@ impl Planner<'_> {
                 self.warn(ObjectId::external("Cloud group", &group.id), "NameTaken", note);
                 continue;
             };
-            let object = new_object(name, group, profile(settings, conventions, group));
+            let mut object = new_object(name, group, profile(settings, conventions, group));
+            limits::start(&mut object.spec, group, &seen.autoscalers);
+            self.warn_about_autoscaling(&object, group);
             self.plan.steps.push(Step::Create(object));
         }
     }
@@ -142,6 +140,24 @@ impl Planner<'_> {
                  will hold the group below its present size."
             );
             self.warn(ObjectId::of(object), "MaxBelowSize", note);
+        }
+    }
+
+    fn warn_about_autoscaling(&mut self, object: &ScalingGroup, group: &Group) {
+        let ScalingGroupSpec { autoscaling: true, min, max, .. } = object.spec else { return };
+        if let Some(bounds) =
+            group.bounds.as_ref().filter(|own| !(own.contains(&min) && own.contains(&max)))
+        {
+            let note = format!(
+                "spec.min and spec.max are {min} and {max}, but the cloud keeps the group between {} and {}. \
+                 Change either, or autoscaling stops at the cloud's bounds.",
+                bounds.start(),
+                bounds.end()
+            );
+            self.warn(ObjectId::of(object), "OutsideCloudBounds", note);
+        }
+        if let Some(caveat) = &group.autoscaler_caveat {
+            self.warn(ObjectId::of(object), "AutoscalerMayFail", caveat.clone());
         }
     }
 
@@ -186,6 +202,5 @@ fn new_object(name: &str, group: &Group, profile: Profile) -> ScalingGroup {
     spec.autoscaler_group_name = group.autoscaler_name.clone().unwrap_or_default();
     spec.node_group_name = profile.node_group;
     spec.role = profile.role;
-    (spec.min, spec.max) = (1, 10);
     object
 }

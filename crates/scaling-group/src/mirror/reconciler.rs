@@ -15,12 +15,14 @@ use tokio::time::Instant;
 
 use super::observe::{Images, Observed, observe};
 use super::plan::{MirrorPlan, Step, plan};
-use super::{apply, report};
+use super::{apply, limits, report};
 use crate::Settings;
+use crate::listed::{LastListing, claimed};
 
 pub(crate) struct MirrorReconciler<'a> {
     cloud: &'a dyn NodeGroups,
     settings: &'a Settings,
+    listing: &'a LastListing,
     last_listing: &'a Gauge,
     /// A NodeVersion changed since all images were last read.
     images_asked_for: AtomicBool,
@@ -32,11 +34,13 @@ impl<'a> MirrorReconciler<'a> {
     pub(crate) fn new(
         cloud: &'a dyn NodeGroups,
         settings: &'a Settings,
+        listing: &'a LastListing,
         last_listing: &'a Gauge,
     ) -> Self {
         Self {
             cloud,
             settings,
+            listing,
             last_listing,
             images_asked_for: false.into(),
             polled: Mutex::default(),
@@ -80,9 +84,23 @@ impl Reconciler for MirrorReconciler<'_> {
     ) -> Result<Self::Observed, Error> {
         let poll = self.time_to_poll();
         let images = if poll.is_some() { Images::Unsettled } else { Images::All };
-        let seen = observe((self.cloud, &self.settings.owner()), images, subjects, read).await?;
-        if seen.listing.is_ok() {
+        let mut seen =
+            observe((self.cloud, &self.settings.owner()), images, subjects, read).await?;
+        if let Ok(listed) = &seen.listing {
             self.last_listing.set(read.now().as_second());
+            let conventions = self.cloud.conventions();
+            let mirrored = Vec::from_iter(listed.mirrored(self.settings, &conventions));
+            let claimed = claimed(seen.objects.all(), &conventions);
+            if mirrored.iter().any(|(identity, _)| !claimed.contains(*identity)) {
+                seen.autoscalers = limits::autoscalers(self.settings, read).await?;
+            }
+            // What a listing misses says nothing about a group's flag.
+            if listed.gaps.is_empty() && !listed.groups.is_empty() {
+                let named = mirrored.iter().filter_map(|(id, group)| {
+                    Some(((*id).clone(), group.autoscaler_name.clone()?))
+                });
+                self.listing.set(named.collect());
+            }
         }
         Ok((seen, poll.unwrap_or(self.settings.poll_interval)))
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Container;
 use kube::ResourceExt;
 use orlop_api::update::{NodeRole, ScalingGroup};
 use orlop_cloud::{Conventions, Error, ErrorKind, Gap, Group, Image, Listing};
@@ -39,6 +40,7 @@ struct World {
     cloud: BTreeMap<String, Group>,
     objects: Vec<Decoded<ScalingGroup>>,
     wanted_image: Option<&'static str>,
+    autoscalers: Vec<Container>,
     weather: Weather,
     second: i64,
 }
@@ -65,6 +67,7 @@ impl World {
             cloud: groups.into_iter().map(|group| (group.id.clone(), group)).collect(),
             objects: Vec::new(),
             wanted_image: Some("image-1"),
+            autoscalers: Vec::new(),
             weather: Weather::Fine,
             second: 0,
         }
@@ -114,6 +117,7 @@ impl World {
             .into(),
             objects,
             versions: version.into_iter().collect(),
+            autoscalers: self.autoscalers.clone(),
         }
     }
 
@@ -462,4 +466,41 @@ proptest! {
         prop_assert_eq!(mirrored, ours);
         prop_assert_eq!(world.object("hand-made").spec.min, 7);
     }
+}
+
+#[test]
+fn a_new_object_starts_from_the_autoscalers_limits_or_else_within_the_clouds() {
+    let discovery = "--node-group-auto-discovery=asg:tag=a";
+    for (container, bounds, expected) in [
+        (
+            json!({ "command": ["--nodes=3:30:w", "--nodes=1:2:other"] }),
+            Some(0..=50),
+            (true, 3, 30),
+        ),
+        (json!({ "command": ["--nodes", "0:4:w"] }), None, (true, 0, 4)),
+        (json!({ "args": ["--nodes=3:30:w"] }), None, (false, 3, 30)),
+        (json!({ "command": [discovery] }), Some(0..=50), (false, 0, 50)),
+        (json!({}), Some(0..=3), (false, 1, 3)),
+        (json!({}), Some(12..=20), (false, 12, 12)),
+        (json!({ "command": ["--nodes=a:b:w"] }), None, (false, 1, 10)),
+    ] {
+        let mut group = worker("w");
+        group.bounds = bounds;
+        let mut world = World::new([group]);
+        world.autoscalers.push(serde_json::from_value(container.clone()).unwrap());
+        assert_eq!(world.pass().warnings, []);
+        let spec = &world.object("w").spec;
+        assert_eq!((spec.autoscaling, spec.min, spec.max), expected, "{container}");
+    }
+}
+
+#[test]
+fn what_would_hinder_the_autoscaler_is_told_once_autoscaling_is_on() {
+    let mut world = World::settled(&["w"]);
+    let group = world.cloud.get_mut("w").unwrap();
+    (group.bounds, group.autoscaler_caveat) = (Some(0..=3), Some("It is odd.".into()));
+    assert_eq!(world.plan().warnings, []);
+    world.object("w").spec.autoscaling = true;
+    let reasons = Vec::from_iter(world.plan().warnings.iter().map(|warning| warning.reason));
+    assert_eq!(reasons, ["OutsideCloudBounds", "AutoscalerMayFail"]);
 }

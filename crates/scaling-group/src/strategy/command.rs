@@ -1,28 +1,54 @@
 //! The cluster-autoscaler's command line.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use kube::{Resource, ResourceExt};
 use orlop_api::update::{AutoscalingStrategySpec, ScalingGroup, ScalingGroupSpec};
-use orlop_reconcile::{Decoded, ObjectId, Warning};
+use orlop_reconcile::{Decoded, ObjectId, PAUSED, Warning, as_argument, is_paused};
 
+use super::observe::Observed;
 use crate::eligibility;
+use crate::flags::{Flag, NODES};
 
 const PROGRAM: &str = "./cluster-autoscaler";
-const NODES: &str = "nodes";
 
-/// The whole command, with a warning for each group that asks for autoscaling and is left out.
+pub(super) struct Command {
+    pub(super) arguments: Vec<String>,
+    /// It keeps a `--nodes` only because that group's object is yet to come.
+    pub(super) awaits_group: bool,
+}
+
+/// The whole command, with a warning for each group that does not get what it asks.
 pub(super) fn build(
     spec: &AutoscalingStrategySpec,
-    groups: &[Decoded<ScalingGroup>],
+    seen: &Observed,
     current: &[String],
     warnings: &mut Vec<Warning>,
-) -> Vec<String> {
-    let extra = spec.autoscaler_extra_args.iter().map(|(key, value)| format!("--{key}={value}"));
-    let mut arguments: Vec<_> = extra.chain(nodes(groups, current, warnings)).collect();
+) -> Command {
+    let mut arguments = nodes(&seen.groups, current, warnings);
+    arguments.extend(
+        spec.autoscaler_extra_args.iter().map(|(name, value)| Flag { name, value }.to_argument()),
+    );
+    let has_owner = |group: &str| {
+        seen.groups.iter().any(|object| as_argument(autoscaler_name(object)) == group)
+            || Flag::all(&arguments).any(|flag| flag.group() == Some(group))
+    };
+    let is_awaited = |flag: &Flag<'_>| {
+        flag.group().is_some_and(|group| seen.awaited.has(group) && !has_owner(group))
+    };
+    let awaited = Vec::from_iter(Flag::all(current).filter(is_awaited).map(Flag::to_argument));
+    let awaits_group = !awaited.is_empty();
+    arguments.extend(awaited);
     arguments.sort();
     arguments.insert(0, PROGRAM.into());
-    arguments
+    Command { arguments, awaits_group }
+}
+
+fn autoscaler_name(group: &Decoded<ScalingGroup>) -> &str {
+    match &group.0 {
+        Ok(group) => &group.spec.autoscaler_group_name,
+        Err(undecodable) => undecodable.text_at("/spec/autoscalerGroupName"),
+    }
 }
 
 fn nodes(
@@ -34,63 +60,87 @@ fn nodes(
     groups.sort_by_key(|group| &group.meta().name);
     let mut winners: BTreeMap<&str, (String, String)> = BTreeMap::new();
     for decoded in groups {
-        let group = match &decoded.0 {
-            Ok(group) if group.spec.autoscaling => group,
-            Ok(_) => continue,
+        let name = autoscaler_name(decoded);
+        let has = Flag::of_group(current, name).map(Flag::to_argument);
+        let flag = match &decoded.0 {
+            Ok(group) => {
+                flag_for(group, has, winners.get(name).map(|(winner, _)| winner), warnings)
+            }
             // We cannot tell what it asks for, so it keeps what it has.
-            Err(undecodable) => {
-                let name = undecodable.text_at("/spec/autoscalerGroupName");
-                if let Some(flag) = current.iter().find(|flag| group_in(flag) == Some(name)) {
-                    winners.entry(name).or_insert((decoded.name_any(), flag.clone()));
-                }
-                continue;
-            }
+            Err(_) => has,
         };
-        let ScalingGroupSpec { min, max, autoscaler_group_name: name, .. } = &group.spec;
-        let gone = || {
-            let note = "The group in spec.groupId is gone from the cloud or from this cluster; see \
-                        the condition CloudGroupPresent.";
-            eligibility::is_gone(group).then(|| note.to_owned())
-        };
-        let duplicate = || {
-            let (winner, _) = winners.get(name.as_str())?;
-            Some(format!(
-                "spec.autoscalerGroupName is also that of {winner}, whose bounds are used. Turn \
-                 spec.autoscaling off in one of them."
-            ))
-        };
-        match eligibility::spec_problem(&group.spec)
-            .map(|problem| problem.to_string())
-            .or_else(gone)
-            .or_else(duplicate)
-        {
-            Some(note) => warnings.push(Warning::new(ObjectId::of(group), "NotAutoscaled", note)),
-            None => {
-                _ = winners
-                    .insert(name, (group.name_any(), format!("--{NODES}={min}:{max}:{name}")))
-            }
+        if let Some(flag) = flag {
+            winners.entry(name).or_insert((decoded.name_any(), flag));
         }
     }
     winners.into_values().map(|(_, flag)| flag).collect()
 }
 
-/// The group that a `--nodes` argument is about.
-fn group_in(argument: &str) -> Option<&str> {
-    argument.strip_prefix("--nodes=")?.splitn(3, ':').nth(2)
+/// `has` is its flag now, and `rival` an object that has taken its name.
+fn flag_for(
+    group: &ScalingGroup,
+    has: Option<String>,
+    rival: Option<&String>,
+    warnings: &mut Vec<Warning>,
+) -> Option<String> {
+    let ScalingGroupSpec { autoscaling, min, max, autoscaler_group_name: name, .. } = &group.spec;
+    let asked = autoscaling.then(|| format!("--{NODES}={min}:{max}:{}", as_argument(name)));
+    let mut warn = |reason, note| warnings.push(Warning::new(ObjectId::of(group), reason, note));
+    if is_paused(&group.metadata) {
+        if asked != has {
+            let kept = has.as_deref().unwrap_or("no --nodes for it");
+            warn(
+                "Paused",
+                format!(
+                    "Its spec is not applied, and the autoscaler keeps {kept}. Remove {PAUSED}."
+                ),
+            );
+        }
+        return has;
+    }
+    let asked = asked?;
+    let (note, flag) = if let Some(problem) = eligibility::identity_problem(&group.spec) {
+        (problem.to_string(), None)
+    } else if eligibility::is_gone(group) {
+        let note = "The group in spec.groupId is gone from the cloud or from this cluster; see the \
+                    condition CloudGroupPresent.";
+        (note.into(), None)
+    } else if let Some(rival) = rival {
+        let note = format!(
+            "spec.autoscalerGroupName is also that of {rival}, whose bounds are used. Turn \
+             spec.autoscaling off in one of them."
+        );
+        (note, None)
+    } else if let Some(problem) = eligibility::limits_problem(&group.spec) {
+        (problem.to_string(), has)
+    } else {
+        return Some(asked);
+    };
+    warn("NotAutoscaled", note);
+    flag
 }
 
-fn flag_name(argument: &str) -> Option<&str> {
-    let flag = argument.strip_prefix('-')?.trim_start_matches('-');
-    flag.split(['=', ' ']).next().filter(|name| !name.is_empty())
-}
-
-/// The flags of `current`, other than `--nodes`, that `spec` lacks.
-pub(super) fn dropped_flags<'a>(
-    spec: &AutoscalingStrategySpec,
-    current: &'a [String],
-) -> BTreeSet<&'a str> {
-    let names = current.iter().filter_map(|argument| flag_name(argument));
-    names.filter(|name| *name != NODES && !spec.autoscaler_extra_args.contains_key(*name)).collect()
+/// The flags of `current` that `wanted` lacks or changes, for people to read. A group's limits are its object's to change.
+pub(super) fn losses(current: &[String], wanted: &[String]) -> Vec<String> {
+    let is_kept = |old: &Flag<'_>| {
+        Flag::all(wanted)
+            .any(|new| new == *old || (old.group().is_some() && new.group() == old.group()))
+    };
+    let describe = |old: Flag<'_>| {
+        let is_namesake = |other: &Flag<'_>| other.name == old.name;
+        match Flag::all(current).filter(is_namesake).any(|other| other != old) {
+            _ if old.name == NODES => old.to_argument(),
+            true => format!("--{} (it is repeated, so move it to the container's args)", old.name),
+            false if Flag::all(wanted).any(|new| is_namesake(&new)) => {
+                format!("--{} (its value)", old.name)
+            }
+            false => format!("--{}", old.name),
+        }
+    };
+    let mut lost = Vec::from_iter(Flag::all(current).filter(|old| !is_kept(old)).map(describe));
+    lost.sort();
+    lost.dedup();
+    lost
 }
 
 /// A key of `autoscalerExtraArgs` that would not make a flag.
@@ -105,7 +155,10 @@ pub(super) fn malformed_key(spec: &AutoscalingStrategySpec) -> Option<&str> {
 
 /// The arguments that come and go. Values other than of `--nodes` may be secret, and are hidden.
 pub(super) fn differences(from: &[String], to: &[String]) -> Vec<String> {
-    let shown = |argument: &String| match flag_name(argument) {
+    let shown = |argument: &String| match Flag::all(std::slice::from_ref(argument))
+        .next()
+        .map(|flag| flag.name)
+    {
         _ if argument == PROGRAM => argument.clone(),
         Some(NODES) => argument.clone(),
         Some(name) => format!("--{name}=…"),

@@ -10,7 +10,7 @@ mod report;
 mod tests;
 mod validate;
 
-pub(crate) use observe::Observed;
+pub(crate) use observe::{Observed, read_deployment, target};
 pub(crate) use plan::{SEED, plan};
 pub(crate) use reconciler::StrategyReconciler;
 pub(crate) use validate::check;

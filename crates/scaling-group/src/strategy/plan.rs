@@ -5,19 +5,18 @@ use kube::ResourceExt;
 use orlop_api::update::{AutoscalingStrategy, AutoscalingStrategySpec};
 use orlop_cloud::Conventions;
 use orlop_reconcile::{
-    Action, Change, ObjectId, PAUSED, Problem, Progress, Verdict, Warning, has_flag, is_paused,
-    oldest,
+    ADOPT, Action, Change, ObjectId, PAUSED, Problem, Progress, Verdict, Warning, has_flag,
+    is_paused, oldest,
 };
 
-use super::command;
+use super::command::{self, Command};
 use super::observe::{Observed, target};
 use super::validate::check;
-use crate::Settings;
+use crate::{Settings, flags};
 
 /// The strategy made at start-up.
 pub(crate) const SEED: &str = "autoscalingstrategy";
-/// On a Deployment: its present flags may be dropped.
-pub(super) const ADOPT: &str = "orlop.dev/adopt";
+const WOULD_BE_LOST: &str = "FlagsWouldBeLost";
 /// On a strategy: the UID of the Deployment that it has taken. From then on, a stray flag is drift.
 pub(super) const TAKEN: &str = "orlop.dev/deployment-uid";
 
@@ -39,6 +38,10 @@ pub(crate) struct StrategyPlan {
     /// The strategy as it should be once the Deployment is configured.
     pub(super) wanted: AutoscalingStrategy,
     pub(super) warnings: Vec<Warning>,
+    /// What lifting the guard would do.
+    pub(super) preview: Option<Warning>,
+    /// A group's object is yet to come.
+    pub(super) awaits_group: bool,
 }
 
 pub(super) fn seed(settings: &Settings, conventions: &Conventions) -> AutoscalingStrategy {
@@ -50,7 +53,7 @@ pub(super) fn seed(settings: &Settings, conventions: &Conventions) -> Autoscalin
     let arguments = [
         ("cloud-provider", conventions.autoscaler_provider),
         ("logtostderr", "true"),
-        ("namespace", "kube-system"),
+        ("namespace", &deployment.namespace),
         ("stderrthreshold", "info"),
         ("v", "2"),
     ];
@@ -64,35 +67,39 @@ pub(crate) fn plan(strategy: &AutoscalingStrategy, seen: &Observed) -> StrategyP
         blocked: None,
         wanted: strategy.clone(),
         warnings: Vec::new(),
+        preview: None,
+        awaits_group: false,
     };
     let spec = &strategy.spec;
     let current = seen.deployment.as_ref().and_then(command_of);
-    let command =
-        command::build(spec, &seen.groups, current.unwrap_or_default(), &mut plan.warnings);
+    let built = command::build(spec, seen, current.unwrap_or_default(), &mut plan.warnings);
     let mut replicas =
         seen.deployment.as_ref().and_then(|d| d.spec.as_ref()?.replicas).unwrap_or_default();
 
-    match permitted(strategy, seen) {
-        Err(verdict) => plan.blocked = Some(verdict),
+    let (permitted, wanted) = (permitted(strategy, seen, &built), i32::from(spec.enabled));
+    let command = built.arguments;
+    let mut details =
+        current.map(|current| command::differences(current, &command)).unwrap_or_default();
+    details.extend((wanted != replicas).then(|| format!("replicas: {replicas} -> {wanted}")));
+    plan.awaits_group = built.awaits_group;
+    match permitted {
+        Err(verdict) => {
+            let note =
+                format!("Once you agree, the Deployment changes so: {}.", details.join("; "));
+            plan.preview = (verdict.reason == WOULD_BE_LOST)
+                .then(|| Warning::new(ObjectId::of(strategy), "TakeOver", note));
+            plan.blocked = Some(verdict);
+        }
         Ok(deployment) if is_paused(&deployment.metadata) => {
-            let differs = i32::from(spec.enabled) != replicas
-                || current.is_some_and(|current| current != command);
+            let differs = wanted != replicas || current.is_some_and(|current| current != command);
             let message =
                 format!("Its Deployment is not as it asks, and has the annotation {PAUSED}.");
             plan.blocked =
                 differs.then(|| Verdict::new(Progress::Unknown, "DeploymentPaused", message));
         }
         Ok(deployment) => {
-            let wanted = i32::from(spec.enabled);
             let command = current.map(|_| command);
             if wanted != replicas || command.as_deref() != current {
-                let mut details = command::differences(
-                    current.unwrap_or_default(),
-                    command.as_deref().unwrap_or_default(),
-                );
-                if wanted != replicas {
-                    details.push(format!("replicas: {replicas} -> {wanted}"));
-                }
                 let reason = format!("it differs from {}", ObjectId::of(strategy));
                 let change = Change::new(Action::Update, ObjectId::of(deployment), reason, details);
                 plan.configure = Some(Configure {
@@ -124,14 +131,14 @@ pub(super) fn replicas_of(strategy: &AutoscalingStrategy) -> (bool, i32) {
 
 /// The first container's command, if there is a container.
 fn command_of(deployment: &Deployment) -> Option<&[String]> {
-    let container = deployment.spec.as_ref()?.template.spec.as_ref()?.containers.first()?;
-    Some(container.command.as_deref().unwrap_or_default())
+    Some(flags::container(deployment)?.command.as_deref().unwrap_or_default())
 }
 
 /// The Deployment, if this strategy may write to it.
 fn permitted<'a>(
     strategy: &AutoscalingStrategy,
     seen: &'a Observed,
+    wanted: &Command,
 ) -> Result<&'a Deployment, Verdict> {
     let spec = &strategy.spec;
     let name = check(spec).map_err(|problem| Problem::verdict(&[problem]))?;
@@ -153,15 +160,25 @@ fn permitted<'a>(
     };
     let taken =
         strategy.annotations().get(TAKEN).is_some_and(|uid| deployment.uid().as_ref() == Some(uid));
-    let dropped = command::dropped_flags(spec, command_of(deployment).unwrap_or_default());
-    if !taken && !dropped.is_empty() && !has_flag(&deployment.metadata, ADOPT) {
-        let flags: Vec<_> = dropped.iter().map(|flag| format!("--{flag}")).collect();
+    if taken || has_flag(&deployment.metadata, ADOPT) {
+        return Ok(deployment);
+    }
+    let lost = command::losses(command_of(deployment).unwrap_or_default(), &wanted.arguments);
+    if !lost.is_empty() {
         let note = format!(
             "The Deployment {name} is left as it is, because it would lose flags. Add them to \
-             spec.autoscalerExtraArgs, or annotate it {ADOPT}=true to drop them: {}",
-            flags.join(", ")
+             spec.autoscalerExtraArgs, or for --nodes turn autoscaling on in that ScalingGroup, or annotate \
+             the Deployment {ADOPT}=true to drop them: {}",
+            lost.join(", ")
         );
-        return Err(Verdict::stalled("FlagsWouldBeLost", note));
+        return Err(Verdict::stalled(WOULD_BE_LOST, note));
+    }
+    // If that group turns out not to be ours, the guard must still stand.
+    if wanted.awaits_group {
+        return Err(Verdict::waiting(
+            "AwaitingGroups",
+            "A group in its --nodes has no ScalingGroup yet.",
+        ));
     }
     Ok(deployment)
 }

@@ -13,10 +13,13 @@ use orlop_reconcile::{
 use super::observe::{Observed, named_by};
 use super::plan::{Configure, SEED, StrategyPlan, plan, seed};
 use super::report;
+use crate::listed::LastListing;
 use crate::{DeploymentName, Settings};
 
 pub(crate) struct StrategyReconciler<'a> {
     settings: &'a Settings,
+    conventions: Conventions,
+    listing: &'a LastListing,
     /// Each strategy's Deployment. Only those are watched, and not all of the cluster's.
     pub(crate) targets: KeyedTasks<(String, DeploymentName)>,
     seed: AutoscalingStrategy,
@@ -25,11 +28,17 @@ pub(crate) struct StrategyReconciler<'a> {
 }
 
 impl<'a> StrategyReconciler<'a> {
-    pub(crate) fn new(settings: &'a Settings, conventions: &Conventions) -> Self {
+    pub(crate) fn new(
+        settings: &'a Settings,
+        conventions: Conventions,
+        listing: &'a LastListing,
+    ) -> Self {
         Self {
             settings,
             targets: KeyedTasks::default(),
-            seed: seed(settings, conventions),
+            seed: seed(settings, &conventions),
+            conventions,
+            listing,
             seeded: false.into(),
         }
     }
@@ -77,6 +86,7 @@ impl Reconciler for StrategyReconciler<'_> {
 
         let Some(strategy) = strategy else { return Ok(None) };
         seen.groups = read.all_in_cluster().await?;
+        seen.awaited = self.listing.awaited(&seen.groups, &self.conventions);
         seen.read_deployment(read.client(), &strategy).await?;
         Ok(Some((strategy, seen)))
     }
@@ -116,7 +126,12 @@ impl Reconciler for StrategyReconciler<'_> {
             report::record(&mut latest, plan.wanted);
             report.subjects.push((latest, plan.blocked));
         }
-        (report.warnings, report.next) = (plan.warnings, Next::After(self.settings.poll_interval));
+        let Settings { min_pass_gap, poll_interval, .. } = *self.settings;
+        report.hints.extend(plan.preview);
+        (report.warnings, report.next) = (
+            plan.warnings,
+            Next::After(if plan.awaits_group { min_pass_gap } else { poll_interval }),
+        );
         report
     }
 }

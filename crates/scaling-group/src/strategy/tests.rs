@@ -3,16 +3,21 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use orlop_api::update::{AutoscalingStrategy, ScalingGroup};
 use orlop_cloud::Conventions;
-use orlop_reconcile::{Conditions, Decoded, Truth};
+use orlop_reconcile::{ADOPT, Conditions, Decoded, Truth};
 use serde_json::{Value, json};
 
 use super::observe::Observed;
-use super::plan::{ADOPT, StrategyPlan, TAKEN, plan, seed};
+use super::plan::{StrategyPlan, TAKEN, plan, seed};
 use crate::Settings;
 use crate::fixtures::object;
+use crate::listed::Awaited;
 
 fn strategy() -> AutoscalingStrategy {
     seed(&Settings::new("uid"), &Conventions::new("aws"))
+}
+
+fn taken() -> AutoscalingStrategy {
+    plan_for(&strategy(), &[], Some(&deployment(0, &[]))).wanted
 }
 
 fn deployment(replicas: i32, command: &[&str]) -> Deployment {
@@ -32,7 +37,15 @@ fn plan_for(
     deployment: Option<&Deployment>,
 ) -> StrategyPlan {
     let strategies = vec![Decoded(Ok(strategy.clone()))];
-    plan(strategy, &Observed { strategies, groups: groups.into(), deployment: deployment.cloned() })
+    plan(
+        strategy,
+        &Observed {
+            strategies,
+            groups: groups.into(),
+            deployment: deployment.cloned(),
+            ..Observed::default()
+        },
+    )
 }
 
 fn command(plan: &StrategyPlan) -> Vec<&str> {
@@ -96,7 +109,65 @@ fn a_group_that_would_spoil_the_command_is_left_out_with_its_field_named() {
 fn an_undecodable_group_keeps_the_flag_that_it_has() {
     let groups = [group("bad", json!({ "min": "many" })), group("good", json!({}))];
     let current = deployment(1, &["--nodes=3:4:bad", "--nodes=1:1:other"]);
-    assert_eq!(nodes(&plan_for(&strategy(), &groups, Some(&current))), ["1:10:good", "3:4:bad"]);
+    assert_eq!(nodes(&plan_for(&taken(), &groups, Some(&current))), ["1:10:good", "3:4:bad"]);
+}
+
+#[test]
+fn refused_limits_and_the_edits_of_a_paused_group_leave_the_flag_as_it_is_and_are_told() {
+    let paused = |changes| {
+        let mut group = group("w", changes);
+        group.annotations_mut().insert(orlop_reconcile::PAUSED.into(), "true".into());
+        group
+    };
+    let current = deployment(1, &["--nodes=3:30:w"]);
+    for (group, reasons) in [
+        (group("w", json!({ "min": 15 })), &["NotAutoscaled"][..]),
+        (paused(json!({ "max": 5 })), &["Paused"]),
+        (paused(json!({ "autoscaling": false })), &["Paused"]),
+        (paused(json!({ "min": 3, "max": 30 })), &[]),
+    ] {
+        let plan = plan_for(&taken(), &[group], Some(&current));
+        assert_eq!(nodes(&plan), ["3:30:w"]);
+        assert_eq!(Vec::from_iter(plan.warnings.iter().map(|warning| warning.reason)), reasons);
+    }
+    assert_eq!(
+        nodes(&plan_for(&taken(), &[paused(json!({}))], Some(&deployment(1, &[])))),
+        [""; 0]
+    );
+}
+
+#[test]
+fn a_flag_stays_while_its_groups_object_may_be_yet_to_come() {
+    let deployment = Some(deployment(1, &["--nodes=3:50:w"]));
+    let these = |name: &str| Awaited::These([name.into()].into());
+    for (awaited, kept, guard) in [
+        (Awaited::Any, 1, "AwaitingGroups"),
+        (these("w"), 1, "AwaitingGroups"),
+        (these("x"), 0, "FlagsWouldBeLost"),
+    ] {
+        let seen = Observed { awaited, deployment: deployment.clone(), ..Observed::default() };
+        assert_eq!(nodes(&plan(&taken(), &seen)).len(), kept);
+        assert!(refusal(&plan(&strategy(), &seen)).starts_with(guard));
+    }
+}
+
+#[test]
+fn a_groups_name_is_not_expanded_by_the_kubelet() {
+    let groups = [group("d$$d", json!({})), group("p$(HOME)", json!({}))];
+    let first = plan_for(&strategy(), &groups, Some(&deployment(0, &[])));
+    assert_eq!(nodes(&first), ["1:10:d$$$d", "1:10:p$$(HOME)"]);
+    let again = plan_for(&strategy(), &groups, Some(&deployment(1, &command(&first))));
+    assert_eq!((again.configure, again.blocked), (None, None));
+}
+
+#[test]
+fn the_start_up_strategy_has_the_autoscalers_own_namespace() {
+    let mut settings = Settings::new("uid");
+    settings.autoscaler_deployment.namespace = "scaling".into();
+    assert_eq!(
+        seed(&settings, &Conventions::new("aws")).spec.autoscaler_extra_args["namespace"],
+        "scaling"
+    );
 }
 
 #[test]
@@ -104,12 +175,31 @@ fn someone_elses_flags_are_kept_until_they_are_copied_or_given_up() {
     let theirs =
         deployment(2, &["./cluster-autoscaler", "--v=4", "-token", "hunter2", "--nodes=0:1:a"]);
     let refused = plan_for(&strategy(), &[], Some(&theirs));
-    assert!(refusal(&refused).ends_with(": --token"), "{refused:?}");
+    assert!(
+        refusal(&refused).ends_with(": --nodes=0:1:a, --token, --v (its value)"),
+        "{refused:?}"
+    );
+    let preview = &refused.preview.as_ref().unwrap().note;
+    assert!(
+        preview.contains("- --nodes=0:1:a")
+            && preview.contains("replicas: 2 -> 1")
+            && !preview.contains("hunter2")
+    );
     assert_eq!(refused.wanted.annotations().get(TAKEN), None);
     assert_eq!(refused.wanted.status.unwrap().replicas, Some(2));
 
     let mut copied = strategy();
-    copied.spec.autoscaler_extra_args.insert("token".into(), "hunter2".into());
+    let copies = [("token", "hunter2"), ("v", "4"), ("nodes", "0:1:a"), ("gpu-total", "b")];
+    copied
+        .spec
+        .autoscaler_extra_args
+        .extend(copies.map(|(name, value)| (name.into(), value.into())));
+    let repeated = deployment(1, &["--gpu-total=a", "--gpu-total=b", "--logtostderr"]);
+    let refused = refusal(&plan_for(&copied, &[], Some(&repeated)));
+    assert!(
+        refused.ends_with(": --gpu-total (it is repeated, so move it to the container's args)"),
+        "{refused}"
+    );
     let mut adopted = theirs.clone();
     adopted.annotations_mut().insert(ADOPT.into(), "true".into());
     for (strategy, deployment) in [(copied, &theirs), (strategy(), &adopted)] {
@@ -120,7 +210,7 @@ fn someone_elses_flags_are_kept_until_they_are_copied_or_given_up() {
 
 #[test]
 fn a_stray_flag_is_drift_once_that_very_deployment_is_taken() {
-    let taken = plan_for(&strategy(), &[], Some(&deployment(0, &[]))).wanted;
+    let taken = taken();
     let mut drifted = deployment(1, &["--stray"]);
     assert!(plan_for(&taken, &[], Some(&drifted)).configure.is_some());
     drifted.metadata.uid = Some("reinstalled".into());
@@ -140,7 +230,7 @@ fn the_oldest_strategy_wins_and_then_the_lowest_name() {
     let mut terminating = aged("oldest", 0);
     terminating.metadata.deletion_timestamp = terminating.metadata.creation_timestamp.clone();
     let strategies = all.iter().chain([&terminating]).map(|s| Decoded(Ok(s.clone()))).collect();
-    let seen = Observed { strategies, groups: Vec::new(), deployment: Some(deployment(0, &[])) };
+    let seen = Observed { strategies, deployment: Some(deployment(0, &[])), ..Observed::default() };
     assert_eq!(
         all.each_ref().map(|s| plan(s, &seen).configure.is_some()),
         [false, false, true, false]

@@ -94,3 +94,48 @@ async fn someone_elses_autoscaler_is_left_alone_until_adopted_and_has_one_master
     assert_eq!(cluster.names(STRATEGIES).await?, ["rival"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn the_autoscalers_limits_outlast_a_take_over_and_the_loss_of_their_objects() -> Result<()> {
+    let world = World::start(Aws::start()).await?;
+    let cluster = &world.cluster;
+    world.add_workers(&["a", "b"]).await?;
+    world
+        .add_autoscaler(&[
+            "./cluster-autoscaler",
+            "--nodes=3:30:a",
+            "--nodes=0:200:b",
+            "--nodes=1:2:stranger",
+        ])
+        .await?;
+    let plan = world.orlop.output(&["plan"]).await?.stdout;
+    for said in [
+        "min 3, max 30, autoscaling",
+        "drop them: --nodes=1:2:stranger",
+        "changes so: command: - --nodes=1:2:stranger",
+    ] {
+        assert!(plan.contains(said), "{plan}");
+    }
+    let (theirs, orlop) = (world.autoscaler().await?, world.orlop.clone().without("poll-interval"));
+    let running = orlop.run().await?;
+    cluster.event(STRATEGY, "FlagsWouldBeLost").await?;
+    assert!(cluster.event("b", "OutsideCloudBounds").await?.contains("between 0 and 100"));
+    assert_eq!(world.autoscaler().await?, theirs);
+
+    let adopt = json!({ "metadata": { "annotations": { "orlop.dev/adopt": "true" } } });
+    cluster.patch(&format!("{DEPLOYMENTS}/{AUTOSCALER}"), adopt).await?;
+    world.expect_nodes(&[("b", 0, 200), ("a", 3, 30)]).await?;
+    let taken = world.autoscaler().await?;
+
+    // As in a restore that has not come to them yet, and as in a deletion by hand.
+    running.stop().await?;
+    cluster.delete(manifests::SCALING_GROUPS).await?;
+    let running = orlop.run().await?;
+    world.expect_groups(&["a", "b"]).await?;
+    cluster.delete(manifests::SCALING_GROUPS).await?;
+    world.expect_groups(&["a", "b"]).await?;
+    running.settled(1).await?;
+    assert_eq!(world.group("a").await?["spec"]["max"], 30);
+    assert_eq!(world.autoscaler().await?, taken);
+    Ok(())
+}
