@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::{self, is_default};
 
-const FILE: &str = "^(http://[A-Za-z0-9._:-][A-Za-z0-9._/:-]*|[A-Za-z0-9._-][A-Za-z0-9._/-]*)$";
+const FILE: &str =
+    "^(https?://[A-Za-z0-9._:+~-][A-Za-z0-9._/:+~-]*|[A-Za-z0-9._+~-][A-Za-z0-9._/+~-]*)$";
 
 /// Whether to manage the boot services.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -84,7 +85,7 @@ pub struct InventoryEntry {
     group = "pxe.orlop.dev",
     version = "v1alpha1",
     kind = "IENode",
-    doc = "A machine to install from the network. Its name is that of its future Node.",
+    doc = "A machine to install from the network. Its future Node has its name, or spec.nodeName.",
     status = "IENodeStatus",
     derive = "PartialEq",
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
@@ -94,13 +95,23 @@ pub struct InventoryEntry {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct IENodeSpec {
-    /// The MAC addresses that it may boot from, such as 52:54:00:12:34:56.
-    #[schemars(
-        length(min = 1, max = 8),
-        inner(length(max = 17), regex(pattern = "^[0-9A-Fa-f][02468ACEace](:[0-9A-Fa-f]{2}){5}$"))
-    )]
-    #[schemars(extend("x-kubernetes-validations" = [{ "rule": "!('00:00:00:00:00:00' in self)", "message": "must not be all zeros" }]))]
+    /// The MAC addresses that it may boot from, as 52:54:00:12:34:56, 52-54-00-12-34-56, 5254.0012.3456 or 525400123456.
+    #[schemars(length(min = 1, max = 8), inner(length(max = 17)))]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {
+            "rule": "self.all(mac, mac.matches('^(?i)([0-9a-f]{2}(:[0-9a-f]{2}){5}|[0-9a-f]{2}(-[0-9a-f]{2}){5}|[0-9a-f]{4}([.][0-9a-f]{4}){2}|[0-9a-f]{12})$'))",
+            "message": "must be written as 52:54:00:12:34:56, 52-54-00-12-34-56, 5254.0012.3456 or 525400123456",
+        },
+        {
+            "rule": "!self.exists(mac, mac.matches('^(?i)(.[13579bdf]|[0:.-]*$)'))",
+            "message": "must be neither a multicast address nor all zeros",
+        },
+    ]))]
     pub macs: Vec<String>,
+    /// The name of its future Node, if that is not this object's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 253), regex(pattern = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
+    pub node_name: Option<String>,
     /// Its IPv4 address. It is required in dhcp mode.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = "^[0-9]{1,3}([.][0-9]{1,3}){3}$"), extend("format" = "ipv4"))]
@@ -127,7 +138,7 @@ impl IENodeSpec {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Boot {
-    /// A path below the artifacts' http/, or an http:// URL.
+    /// A path below the artifacts' http/, or an http:// or https:// URL.
     #[schemars(length(max = 255), regex(pattern = FILE))]
     #[schemars(extend("x-kubernetes-validations" = [{ "rule": "!self.matches('(^|/)[.][.](/|$)')", "message": "must have no .. segment" }]))]
     pub kernel: Option<String>,
@@ -135,9 +146,9 @@ pub struct Boot {
     #[schemars(length(max = 255), regex(pattern = FILE))]
     #[schemars(extend("x-kubernetes-validations" = [{ "rule": "!self.matches('(^|/)[.][.](/|$)')", "message": "must have no .. segment" }]))]
     pub initrd: Option<String>,
-    /// The kernel's command line, in which {name}, {address} and {files} are expanded. Anyone on the segment can read it.
-    #[schemars(length(max = 1024), regex(pattern = r"^[ -#%-\[\]-~]*$"))]
-    #[schemars(extend("x-kubernetes-validations" = [{ "rule": "!self.matches('(^| )(#|(;|&&|[|][|])( |$))')", "message": "must have no word that is ;, && or || or starts with #" }]))]
+    /// The kernel's command line, in which {name}, {nodeName}, {address}, {mac}, {gateway}, {netmask}, {dns}, {dns1}, {dns2} and {files} are expanded. Lines are joined. Anyone on the segment can read it.
+    #[schemars(length(max = 1024), regex(pattern = r"^[\t\n\r -#%-\[\]-~]*$"))]
+    #[schemars(extend("x-kubernetes-validations" = [{ "rule": "!self.matches('(^|[[:space:]])(#|(;|&&|[|][|])([[:space:]]|$))')", "message": "must have no word that is ;, && or || or starts with #" }]))]
     pub cmdline: Option<String>,
 }
 

@@ -10,7 +10,7 @@ use orlop_api::pxe::{InventoryEntry, PXE};
 use orlop_reconcile::{Child, MANAGED_BY, MANAGER, is_dns_label, is_dns_subdomain};
 use serde_json::{Value, json};
 
-use crate::machines::BootEntry;
+use crate::boot_entry::BootEntry;
 use crate::options::Options;
 use crate::{NAME, SCALER, Settings, render};
 

@@ -9,11 +9,12 @@ use kube::{Api, Resource, ResourceExt};
 use orlop_api::dnsmasq::DnsmasqOptions;
 use orlop_api::pxe::{IENode, PXE};
 use orlop_reconcile::{
-    Context, Controller, Error, Events, Identity, Loop, Namespaced, ObjectKey, Permission, Plan,
-    Problem, QueueSettings, Status, Update, Watch, async_trait,
+    Context, Controller, Decoded, Error, Events, Identity, Loop, Namespaced, ObjectKey, Permission,
+    Plan, Problem, QueueSettings, Status, Update, Watch, async_trait,
 };
 use serde_json::Value;
 
+use crate::machines::{node_name, resembles};
 use crate::options::CONFIG_MAP;
 use crate::reconciler::PxeReconciler;
 use crate::{NAME, SCALER, Settings, children};
@@ -82,7 +83,9 @@ impl Controller for PxeController {
         let (context, client, namespace) = (&context, &context.client, self.namespace(&context));
         let pxe =
             Watch::new(context, Api::<Identity<PXE>>::all(client.clone()), version).named(SCALER);
-        let machines = Watch::new(context, Api::<Identity<IENode>>::all(client.clone()), version);
+        let machines = Watch::new(context, Api::all(client.clone()), |machine: Decoded<IENode>| {
+            (machine.resource_version(), machine.0.as_ref().map(node_name).unwrap_or_default())
+        });
         let nodes = Watch::new(context, Api::all(client.clone()), |node: Identity<Node>| {
             node.uid().unwrap_or_default()
         });
@@ -92,7 +95,8 @@ impl Controller for PxeController {
         let trigger = || passes.trigger(ObjectKey::of::<PXE>(""));
         let on_node = |update: Update<'_, String>| match update {
             Update::Changed { key, .. }
-                if registered.read(|all| all.contains_key(key)) == Some(false) => {}
+                if registered.read(|all| all.values().any(|(_, node)| resembles(node, key)))
+                    == Some(false) => {}
             Update::Changed { key, old: Some(uid), new: None } => {
                 reconciler.note_departure(key, uid);
                 trigger();

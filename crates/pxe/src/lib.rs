@@ -15,7 +15,9 @@
 #[cfg(feature = "workloads")]
 pub mod workloads;
 
+mod boot_entry;
 mod children;
+mod cmdline;
 mod controller;
 mod machines;
 mod observe;

@@ -7,10 +7,10 @@ use kube::api::{DynamicObject, PartialObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use orlop_api::pxe::{IENode, InventoryEntry, PXE, Phase};
 use orlop_reconcile::{
-    Cache, Error, Reader, Subjects, Warning, has_flag, is_dns_subdomain, list_all,
+    Cache, Error, Reader, Subjects, Warning, has_flag, is_dns_subdomain, list, list_all,
 };
 
-use crate::machines::Nodes;
+use crate::machines::{Nodes, node_name, resembles};
 use crate::options::{BootOptions, CONFIG_MAP};
 use crate::{SCALER, children};
 
@@ -126,7 +126,7 @@ async fn machines(client: &Client, cache: Option<&Cache<String>>) -> Result<Mach
 
     let nodes = Api::<PartialObjectMeta<Node>>::all(client.clone());
     for machine in &machines.objects {
-        let name = machine.name_any();
+        let name = node_name(machine);
         // The cache may lag, so its silence alone starts no installation.
         let phase = machine.status.as_ref().and_then(|status| status.phase);
         let installing = matches!(phase, Some(Phase::Pending | Phase::Written));
@@ -142,6 +142,25 @@ async fn machines(client: &Client, cache: Option<&Cache<String>>) -> Result<Mach
             }
         };
         machines.nodes.present.extend(uid.map(|uid| (name, uid)));
+    }
+
+    let is_unsure = |machine: &&IENode| {
+        machine.spec.node_name.is_none()
+            && !machines.nodes.present.contains_key(&machine.name_any())
+    };
+    let unsure =
+        Vec::from_iter(machines.objects.iter().filter(is_unsure).map(ResourceExt::name_any));
+    if !unsure.is_empty() {
+        let mut others =
+            match cache.and_then(|cache| cache.read(|uids| Vec::from_iter(uids.keys().cloned()))) {
+                Some(names) => names,
+                None => list(&nodes).await?.iter().map(ResourceExt::name_any).collect(),
+            };
+        others.retain(|node| !machines.nodes.present.contains_key(node));
+        let lookalike = |name: String| {
+            others.iter().find(|node| resembles(node, &name)).map(|node| (name, node.clone()))
+        };
+        machines.nodes.lookalikes = unsure.into_iter().filter_map(lookalike).collect();
     }
     Ok(machines)
 }

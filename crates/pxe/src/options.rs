@@ -6,7 +6,8 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use orlop_reconcile::{Problem, is_dns_subdomain};
 
-use crate::syntax::{self, CMDLINE_RULE, FILE_RULE};
+use crate::cmdline::Cmdline;
+use crate::syntax::{self, FILE_RULE};
 
 pub(crate) const CONFIG_MAP: &str = "boot-options";
 const KEYS: [&str; 13] = [
@@ -46,7 +47,7 @@ pub(crate) struct Options {
     pub(crate) http_port: u16,
     pub(crate) kernel: Option<String>,
     pub(crate) initrd: Option<String>,
-    pub(crate) cmdline: Option<String>,
+    pub(crate) cmdline: Cmdline,
     pub(crate) claim: String,
 }
 
@@ -61,7 +62,7 @@ impl BootOptions {
         let mut reader = Reader { data, problems: Vec::new() };
         let enabled =
             reader.optional("enabled", "is neither true nor false. Give one of them.", |text| {
-                word(text).parse().ok()
+                text.to_lowercase().parse().ok()
             });
         let mut unknown = data.keys().filter(|key| !KEYS.contains(&key.as_str()));
         if reader.problems.is_empty() && enabled != Some(true) {
@@ -85,10 +86,6 @@ impl BootOptions {
     }
 }
 
-fn word(text: &str) -> String {
-    text.trim().to_lowercase()
-}
-
 struct Reader<'a> {
     data: &'a BTreeMap<String, String>,
     problems: Vec<Problem>,
@@ -105,18 +102,10 @@ impl Reader<'_> {
         rule: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
-        let text = self.data.get(key).filter(|text| !text.is_empty())?;
+        let text = self.data.get(key).map(|text| text.trim()).filter(|text| !text.is_empty())?;
         let parsed = parse(text);
         if parsed.is_none() {
-            let padded = parse(text.trim()).is_some();
-            self.reject(
-                key,
-                if padded {
-                    "has a space or a line break around it. Remove that; in YAML, write >- for >."
-                } else {
-                    rule
-                },
-            );
+            self.reject(key, rule);
         }
         parsed
     }
@@ -127,7 +116,7 @@ impl Reader<'_> {
         rule: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
-        if self.data.get(key).is_none_or(String::is_empty) {
+        if self.data.get(key).is_none_or(|text| text.trim().is_empty()) {
             self.reject(key, "is missing. Set it.");
         }
         self.optional(key, rule, parse)
@@ -138,10 +127,12 @@ impl Reader<'_> {
             |valid: fn(&str) -> bool| move |text: &str| valid(text).then(|| text.to_owned());
         let name_rule = "is not an object's name. Use a-z, 0-9, - and dots.";
         let leases =
-            self.optional("mode", "is not a mode. Use proxy or dhcp.", |text| match &*word(text) {
-                "proxy" => Some(false),
-                "dhcp" => Some(true),
-                _ => None,
+            self.optional("mode", "is not a mode. Use proxy or dhcp.", |text| {
+                match &*text.to_lowercase() {
+                    "proxy" => Some(false),
+                    "dhcp" => Some(true),
+                    _ => None,
+                }
             });
         let node = self.required("nodeName", name_rule, text_if(is_dns_subdomain));
         let claim = self.required("artifactClaim", name_rule, text_if(is_dns_subdomain));
@@ -182,7 +173,8 @@ impl Reader<'_> {
         });
         let kernel = self.optional("kernel", FILE_RULE, text_if(syntax::is_file));
         let initrd = self.optional("initrd", FILE_RULE, text_if(syntax::is_file));
-        let cmdline = self.optional("cmdline", CMDLINE_RULE, text_if(syntax::is_cmdline));
+        let cmdline = Cmdline::parse(self.data.get("cmdline").map_or("", String::as_str));
+        let cmdline = cmdline.map_err(|why| self.reject("cmdline", &why)).unwrap_or_default();
         Some(Options {
             leases: leases.unwrap_or(false),
             node: node?,

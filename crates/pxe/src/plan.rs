@@ -10,8 +10,8 @@ use orlop_reconcile::{
     ChildStep, Progress, Truth, Verdict, find_condition, is_paused, is_rolled_out, is_taken_over,
 };
 
+use crate::boot_entry::BootEntry;
 use crate::children::DNSMASQ;
-use crate::machines::BootEntry;
 use crate::observe::{Children, STOPPED, is_leaving};
 use crate::options::{BootOptions, CONFIG_MAP};
 use crate::{SCALER, Settings, children};

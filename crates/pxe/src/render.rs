@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
-use crate::machines::{Boot, BootEntry};
+use crate::boot_entry::{Boot, BootEntry};
 use crate::options::Options;
 
 /// Each client architecture, with its tag and its iPXE binary.
@@ -75,18 +75,15 @@ pub(crate) fn scripts(machines: &[&BootEntry]) -> BTreeMap<String, String> {
     let first = "#!ipxe\nchain mac-${netX/mac:hexhyp}.ipxe || exit 1\nexit 1\n";
     let mut scripts = BTreeMap::from([("boot.ipxe".into(), first.into())]);
     for machine in machines {
-        let Some(Boot { kernel, initrd, cmdline }) = &machine.boot else { continue };
-        let arguments = format!("initrd=initrd {cmdline}");
-        let script = format!(
-            "#!ipxe\nkernel {kernel} {} || exit 1\ninitrd --name initrd {initrd} || exit 1\nboot || exit 1\n",
-            arguments.trim_end()
-        );
-        scripts.extend(
-            machine
-                .macs
-                .iter()
-                .map(|mac| (format!("mac-{}.ipxe", mac.joined("-")), script.clone())),
-        );
+        let Some(Boot { kernel, initrd, cmdlines }) = &machine.boot else { continue };
+        for (mac, cmdline) in machine.macs.iter().zip(cmdlines) {
+            let arguments = format!("initrd=initrd {cmdline}");
+            let script = format!(
+                "#!ipxe\nkernel {kernel} {} || exit 1\ninitrd --name initrd {initrd} || exit 1\nboot || exit 1\n",
+                arguments.trim_end()
+            );
+            scripts.insert(format!("mac-{}.ipxe", mac.joined("-")), script);
+        }
     }
     scripts
 }

@@ -123,6 +123,7 @@ fn machine_warning(machine: &Machine) -> Option<Warning> {
         Phase::Pending if is_paused(&machine.object.metadata) => {
             ("Paused", "It is not served while it is paused.")
         }
+        _ if machine.is_in_doubt => ("SimilarNode", machine.message.as_str()),
         Phase::NodeMissing => ("NodeMissing", machine.message.as_str()),
         Phase::Invalid if machine.object.metadata.deletion_timestamp.is_none() => {
             ("Invalid", machine.message.as_str())

@@ -66,14 +66,24 @@ fn a_bad_option_is_named() {
         ("nodename", "n", "data.nodename is not a boot option"),
         ("nodeName", "", "data.nodeName is missing"),
         ("interface", "eth0,eth1", "data.interface is not"),
-        ("interface", "eth0\n", "data.interface has a space or a line break"),
         ("subnet", "192.0.2.2/24", "data.subnet is not"),
         ("serverAddress", "192.0.2.255", "data.serverAddress is not"),
         ("gateway", "10.0.0.1", "data.gateway is not"),
         ("httpPort", "80", "data.httpPort is not"),
-        ("kernel", "a/../b", "data.kernel is not"),
-        ("initrd", "https://x/y", "data.initrd is not"),
+        ("kernel", "a/../b", "data.kernel is neither"),
+        ("initrd", "ftp://x/y", "data.initrd is neither"),
         ("cmdline", "a && shell", "data.cmdline is not"),
+        ("cmdline", "a\n#b", "data.cmdline is not"),
+        (
+            "cmdline",
+            "h={hostname}",
+            "data.cmdline has {hostname}, which is no placeholder. Use {name},",
+        ),
+        ("cmdline", "h={Name}", "data.cmdline has {Name}"),
+        ("cmdline", "h={{ name }}", "data.cmdline has { name }"),
+        ("cmdline", "h={{name}}", "data.cmdline has a $ or a second brace before {name}"),
+        ("cmdline", "m=${mac}", "data.cmdline has a $ or a second brace before {mac}"),
+        ("cmdline", "m=${net0/mac}", "data.cmdline is not"),
     ] {
         let mut data = data("dhcp");
         data.insert(key.into(), value.into());
@@ -87,6 +97,68 @@ fn a_bad_option_is_named() {
     assert!(
         matches!(misspelt, BootOptions::Disabled(why) if why.contains("key Enabled is unknown"))
     );
+}
+
+#[test]
+fn a_rack_as_people_write_it_is_served_as_a_clean_one() {
+    let spec = |mac: &str, cmdline: &str| {
+        let boot = json!({ "kernel": "vmlinuz-6.12.48+deb13~bpo-amd64", "initrd": "https://example.com/i", "cmdline": cmdline });
+        [machine("m", json!({ "macs": [mac], "address": "192.0.2.11", "boot": boot }))]
+    };
+    let clean = rendered(&data("dhcp"), &spec("e2:8a:00:00:00:02", "a=b c")).unwrap();
+    assert!(
+        clean.1["mac-e2-8a-00-00-00-02.ipxe"].contains("+deb13~bpo-amd64 initrd=initrd a=b c ||")
+    );
+    let blocks = data("dhcp").into_iter().map(|(key, value)| (key, value + "\n")).collect();
+    for (mac, cmdline) in [
+        ("E2-8A-00-00-00-02", "a=b c\n"),
+        ("e28a.0000.0002", "a=b\r\n\tc\r\n"),
+        ("E28A00000002", "a=b\nc\n"),
+    ] {
+        assert_eq!(rendered(&blocks, &spec(mac, cmdline)).unwrap(), clean);
+    }
+}
+
+#[test]
+fn each_card_gets_its_own_placeholders() {
+    let cmdline = "{name} {nodeName} {mac} ip={address}::{gateway}:{netmask}::::{dns1}:{dns2} {dns} cc:{'a':{'b':1}}";
+    let macs = ["52:54:00:00:00:01", "52:54:00:00:00:02"];
+    let spec = json!({ "macs": macs, "nodeName": "m.dc1", "address": "192.0.2.11", "boot": { "cmdline": cmdline } });
+    let scripts = rendered(&data("proxy"), &[machine("m", spec)]).unwrap().1;
+    for mac in macs {
+        let expected = format!(
+            "m m.dc1 {mac} ip=192.0.2.11::192.0.2.1:255.255.255.0::::192.0.2.53:192.0.2.54 192.0.2.53,192.0.2.54 cc:{{'a':{{'b':1}}}}"
+        );
+        assert!(
+            scripts[&format!("mac-{}.ipxe", mac.replace(':', "-"))].contains(&expected),
+            "{scripts:?}"
+        );
+    }
+}
+
+#[test]
+fn a_bad_machine_is_told_which_rule_it_breaks() {
+    let mut data = data("dhcp");
+    data.remove("dnsServers");
+    let BootOptions::Enabled(options) = BootOptions::parse(&data) else { panic!() };
+    for (field, value, said) in [
+        ("address", Value::Null, "is needed in dhcp mode"),
+        ("address", json!("192.0.3.6"), "is 192.0.3.6, which is outside the subnet"),
+        ("address", json!("192.0.2.255"), "first or last"),
+        ("address", json!("192.0.2.2"), "the server's own"),
+        ("address", json!("192.0.2.1"), "the gateway's"),
+        ("macs", json!(["52:54:00-00:00:01"]), "is not a MAC address"),
+        ("macs", json!(["52:54:00:00:00:1"]), "is not a MAC address"),
+        ("macs", json!(["+25400000001"]), "is not a MAC address"),
+        ("macs", json!(["0100.5e00.0001"]), "is a multicast address"),
+        ("boot", json!({ "cmdline": "{dns}" }), "uses {dns}. Set the boot option dnsServers"),
+    ] {
+        let mut spec = json!({ "macs": ["52:54:00:00:00:01"], "address": "192.0.2.11" });
+        spec[field] = value;
+        let message =
+            &machines::plan(&[machine("m", spec)], &Nodes::default(), Some(&options))[0].message;
+        assert!(message.contains(said), "{message}");
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use orlop_reconcile::{Problem, check_as};
 use serde_json::Value;
 
 use crate::options::{BootOptions, CONFIG_MAP};
-use crate::{SCALER, machines};
+use crate::{SCALER, boot_entry};
 
 /// dnsmasq reads 1024 bytes at a time, and would take the rest of a longer line for a new directive.
 const LONGEST_LINE: usize = 1000;
@@ -21,7 +21,7 @@ pub fn validate(manifest: &Value) -> Option<Vec<Problem>> {
         )
     };
     let machine = |machine: &IENode| {
-        Vec::from_iter(machines::check(&machine.name_any(), &machine.spec, None).err())
+        Vec::from_iter(boot_entry::check(&machine.name_any(), &machine.spec, None).err())
     };
     check_as(manifest, pxe)
         .or_else(|| check_as(manifest, machine))

@@ -77,14 +77,14 @@ async fn an_invalid_machine_says_why_and_holds_up_no_other() -> Result<()> {
     for (number, name, spec, said) in [
         (1, "good", json!({}), "boots"),
         (2, "no-address", json!({ "address": null }), "spec.address is needed"),
-        (3, "servers-address", json!({ "address": "192.0.2.2" }), "spec.address is needed"),
+        (3, "servers-address", json!({ "address": "192.0.2.2" }), "the server's own"),
         (4, "no-initrd", json!({ "boot": { "initrd": null } }), "spec.boot.initrd is missing"),
         (5, "too-long", json!({ "boot": { "cmdline": "{files} ".repeat(100) } }), "once expanded"),
         (10, "twin-a", json!({}), "boots"),
         (
             11,
             "twin-b",
-            json!({ "macs": [mac(11), mac(10).to_uppercase()] }),
+            json!({ "macs": [mac(11), mac(10).to_uppercase().replace(':', "-")] }),
             "shares 52:54:00:00:00:0a with the IENode twin-a",
         ),
         (12, "neighbour", json!({ "address": "192.0.2.21" }), "shares 192.0.2.21"),
@@ -101,7 +101,12 @@ async fn an_invalid_machine_says_why_and_holds_up_no_other() -> Result<()> {
     lab.expect_phase("leaving", "Invalid", "being deleted").await?;
     lab.expect_phase("twin-a", "Invalid", "twin-b").await?;
     lab.expect_served(&[1], &[1]).await?;
-    lab.edit("good", json!({ "spec": { "macs": [mac(20)] } })).await?;
+    let boot = json!({ "kernel": "vmlinuz-6.12.48+deb13-amd64", "cmdline": "a\nb\n" });
+    lab.edit(
+        "good",
+        json!({ "spec": { "macs": ["5254.0000.0014", "525400000014"], "boot": boot } }),
+    )
+    .await?;
     lab.expect_served(&[20], &[20]).await?;
     lab.edit("good", annotated("orlop.dev/paused", "true")).await?;
     lab.expect_served(&[], &[]).await?;
@@ -117,7 +122,7 @@ async fn an_invalid_machine_says_why_and_holds_up_no_other() -> Result<()> {
         json!({ "macs": ["00:00:00:00:00:00"] }),
         json!({ "address": "192.0.2.1\nx" }),
         json!({ "boot": { "kernel": "a/../b" } }),
-        json!({ "boot": { "cmdline": "a\nshell" } }),
+        json!({ "boot": { "cmdline": "a\n||\nshell" } }),
         json!({ "boot": { "cmdline": "a || shell" } }),
         json!({ "boot": { "cmdline": "${x}" } }),
     ] {
@@ -169,4 +174,31 @@ async fn nodes_are_read_as_metadata_and_their_heartbeats_start_no_pass() -> Resu
         "{of_nodes:?}"
     );
     Ok(())
+}
+
+#[tokio::test]
+async fn a_machine_that_may_have_joined_under_a_longer_name_gets_no_installer() -> Result<()> {
+    let lab = Lab::enabled("dhcp").await?;
+    let (cluster, _running) = (&lab.cluster, lab.orlop.run().await?);
+    for (name, number) in [("u1", 1), ("u2", 2), ("u3", 3)] {
+        cluster.create(MACHINES, machine(name, number)).await?;
+    }
+    lab.expect_served(&[1, 2, 3], &[1, 2, 3]).await?;
+    for name in ["u1.dc1.example.com", "u2.dc2.example.com", "u30.dc1.example.com"] {
+        cluster.create(NODES, node(name)).await?;
+    }
+    lab.expect_served(&[3], &[3]).await?;
+    assert!(cluster.event("u1", "SimilarNode").await?.contains("u1.dc1.example.com"));
+    assert!(lab.orlop.output(&["plan"]).await?.stdout.contains("u2.dc2.example.com"));
+
+    lab.edit("u1", json!({ "spec": { "nodeName": "u1.dc1.example.com" } })).await?;
+    lab.edit("u2", json!({ "spec": { "nodeName": "u2" } })).await?;
+    lab.edit("u3", json!({ "spec": { "nodeName": "another-name" } })).await?;
+    lab.expect_phase("u1", "Installed", "").await?;
+    lab.expect_served(&[2, 3], &[2, 3]).await?;
+    cluster.create(NODES, node("another-name")).await?;
+    lab.expect_phase("u3", "Installed", "").await?;
+    cluster.delete(&format!("{NODES}/another-name")).await?;
+    lab.expect_phase("u3", "NodeMissing", "").await?;
+    lab.expect_served(&[2], &[2]).await
 }
