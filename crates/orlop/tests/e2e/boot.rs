@@ -7,8 +7,10 @@ use anyhow::Context;
 use orlop_testkit::manifests::path;
 use orlop_testkit::pxe::{CONFIG_MAPS, DNSMASQ_OPTIONS, MACHINES, NODES, mac, machine, node};
 use orlop_testkit::segment::{self, Firmware, Segment};
-use orlop_testkit::{Process, Result, Running, eventually_eq};
+use orlop_testkit::{Process, Result, Running, eventually_eq, patience};
 use serde_json::{Value, json};
+use tokio::net::UdpSocket;
+use tokio::time::timeout;
 
 use crate::lab::{BINARY, Lab};
 
@@ -157,6 +159,12 @@ async fn in_dhcp_mode_pending_machines_boot_and_no_others() -> Result<()> {
         site.expect_boot("uefi", 2, Firmware::Uefi)
     )?;
     assert!(dnsmasq.log().contains("sent /artifacts/tftp/ipxe-x86_64.efi to 192.0.2.12"));
+    assert!(
+        files
+            .log()
+            .lines()
+            .any(|line| line.contains("/files/initrd") && line.contains("192.0.2.12"))
+    );
 
     cluster.create(NODES, node("bios")).await?;
     cluster.create(NODES, node("uefi")).await?;
@@ -215,4 +223,32 @@ async fn dnsmasq_runs_only_while_it_has_valid_options_that_it_can_follow() -> Re
     eventually_eq("it serves again", 1, listening).await?;
     dnsmasq.signal("TERM")?;
     eventually_eq("it stops", 0, listening).await
+}
+
+#[tokio::test]
+async fn a_change_to_the_list_of_machines_cuts_no_download() -> Result<()> {
+    let site = Site::start("dhcp").await?;
+    site.register("installed", 1).await?;
+    let (dnsmasq, _files) = site.start_pods().await?;
+    let (client, mut block) = (UdpSocket::bind("192.0.2.2:0").await?, [0; 516]);
+    client.send_to(b"\0\x01ipxe-x86_64.efi\0octet\0", "192.0.2.2:69").await?;
+    let (_, server) = timeout(patience(), client.recv_from(&mut block)).await??;
+    assert_eq!(block[..4], [0, 3, 0, 1], "the first block");
+
+    let reads = async || Ok(dnsmasq.log().matches("read /etc/dnsmasq.d/orlop.hosts").count());
+    site.register("new", 2).await?;
+    eventually_eq("dnsmasq has read its hosts again", 2, reads).await?;
+    site.lab.cluster.create(NODES, node("installed")).await?;
+    eventually_eq("and again", 3, reads).await?;
+    client.send_to(&[0, 4, 0, 1], server).await?;
+    while block[..4] != [0, 3, 0, 2] {
+        timeout(patience(), client.recv_from(&mut block)).await??;
+    }
+
+    let _machines =
+        [site.segment.power_on(1, Firmware::Bios)?, site.segment.power_on(2, Firmware::Bios)?];
+    dnsmasq.logged(&format!("{} ignored", mac(1))).await?;
+    dnsmasq.logged(&format!("DHCPACK(segment) 192.0.2.12 {}", mac(2))).await?;
+    assert_eq!(dnsmasq.log().matches("started dnsmasq").count(), 1);
+    Ok(())
 }

@@ -6,11 +6,13 @@ use std::time::Duration;
 use kube::{Api, ResourceExt};
 use orlop_api::dnsmasq::DnsmasqOptions;
 use orlop_reconcile::{Context, Decoded, Watch};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::WorkloadError;
+use super::hosts::{Given, Split};
 use crate::validate;
 
 /// For how long options that can no longer be followed are still served.
@@ -117,7 +119,14 @@ impl DnsmasqController {
             let (mut current, mut dnsmasq, mut started_at) = (None, None, Instant::now());
             while !context.stop.is_cancelled() {
                 let wanted = follow.borrow_and_update().clone();
-                if current.as_ref() != Some(&wanted) || has_exited(&mut dnsmasq) {
+                let has_exited = has_exited(&mut dnsmasq);
+                if let (Ok(configuration), Some(running), false) =
+                    (&wanted, &mut dnsmasq, has_exited)
+                    && current.as_ref() != Some(&wanted)
+                    && self.reload(running, configuration).await.is_some()
+                {
+                    current = Some(wanted);
+                } else if current.as_ref() != Some(&wanted) || has_exited {
                     // Stopped first, so that a machine that was withdrawn is served no more whatever follows.
                     stop(&mut dnsmasq).await;
                     let started = match &wanted {
@@ -192,28 +201,52 @@ impl DnsmasqController {
         }
     }
 
-    async fn start(&self, configuration: &str) -> Result<Child, Refusal> {
-        let failed = |what: &Path, error: io::Error| {
-            Refusal::Passing(format!("{}: {error}", what.display()))
-        };
-        let (draft, file) = (self.conf_dir.join(".draft"), self.conf_dir.join("orlop.conf"));
-        tokio::fs::write(&draft, configuration).await.map_err(|error| failed(&draft, error))?;
-        let check = self
-            .command(&draft)
-            .arg("--test")
-            .output()
-            .await
-            .map_err(|error| failed(&self.dnsmasq, error))?;
-        if !check.status.success() {
-            return Err(Refusal::Lasting(format!(
-                "the options are refused: {}",
-                String::from_utf8_lossy(&check.stderr).trim()
-            )));
-        }
-        tokio::fs::rename(&draft, &file).await.map_err(|error| failed(&file, error))?;
-        let child = self.command(&file).spawn().map_err(|error| failed(&self.dnsmasq, error))?;
+    async fn start(&self, configuration: &str) -> Result<Dnsmasq, Refusal> {
+        let (split, file) = (self.check(configuration).await?, self.conf_dir.join("orlop.conf"));
+        self.put(&file, &split.rest).await?;
+        self.put(&self.hosts_file(), &split.hosts).await?;
+        let mut command = self.command(&file);
+        command.arg(format!("--dhcp-hostsfile={}", self.hosts_file().display()));
+        let process = command.spawn().map_err(|error| Refusal::at(&self.dnsmasq, &error))?;
         tracing::info!(directives = configuration.lines().count(), "started dnsmasq");
-        Ok(child)
+        Ok(Dnsmasq { process, given: Given::new(&split) })
+    }
+
+    /// Has it take new hosts, which cuts no TFTP download. `None` if it must be restarted instead.
+    async fn reload(&self, dnsmasq: &mut Dnsmasq, configuration: &str) -> Option<()> {
+        let split =
+            self.check(configuration).await.ok().filter(|split| dnsmasq.given.admit(split))?;
+        self.put(&self.hosts_file(), &split.hosts).await.ok()?;
+        kill_process(Pid::from_raw(dnsmasq.process.id()?.try_into().ok()?)?, Signal::HUP).ok()?;
+        tracing::info!(hosts = split.hosts.lines().count(), "gave dnsmasq a new list of hosts");
+        Some(())
+    }
+
+    /// All in one file, as dnsmasq only skips a bad line of a hosts file.
+    async fn check(&self, configuration: &str) -> Result<Split, Refusal> {
+        let file = self.conf_dir.join(".checked");
+        self.put(&file, configuration).await?;
+        let check = self.command(&file).arg("--test").output().await;
+        let check = check.map_err(|error| Refusal::at(&self.dnsmasq, &error))?;
+        let why = || {
+            format!("the options are refused: {}", String::from_utf8_lossy(&check.stderr).trim())
+        };
+        check
+            .status
+            .success()
+            .then(|| Split::of(configuration))
+            .ok_or_else(|| Refusal::Lasting(why()))
+    }
+
+    /// dnsmasq never sees half of it.
+    async fn put(&self, file: &Path, text: &str) -> Result<(), Refusal> {
+        let draft = self.conf_dir.join(".draft");
+        tokio::fs::write(&draft, text).await.map_err(|error| Refusal::at(&draft, &error))?;
+        tokio::fs::rename(&draft, file).await.map_err(|error| Refusal::at(file, &error))
+    }
+
+    fn hosts_file(&self) -> PathBuf {
+        self.conf_dir.join("orlop.hosts")
     }
 
     fn command(&self, file: &Path) -> Command {
@@ -233,17 +266,28 @@ enum Refusal {
     Passing(String),
 }
 
-fn has_exited(dnsmasq: &mut Option<Child>) -> bool {
-    let status = dnsmasq.as_mut().and_then(|child| child.try_wait().ok()?);
+impl Refusal {
+    fn at(file: &Path, error: &io::Error) -> Self {
+        Self::Passing(format!("{}: {error}", file.display()))
+    }
+}
+
+struct Dnsmasq {
+    process: Child,
+    given: Given,
+}
+
+fn has_exited(dnsmasq: &mut Option<Dnsmasq>) -> bool {
+    let status = dnsmasq.as_mut().and_then(|running| running.process.try_wait().ok()?);
     status
         .inspect(|status| tracing::error!("dnsmasq ended with {status}; its own lines say why"))
         .is_some()
 }
 
-/// It keeps no state, so it can be killed.
-async fn stop(dnsmasq: &mut Option<Child>) {
-    if let Some(mut child) = dnsmasq.take() {
+/// It keeps nothing on disk, so it can be killed.
+async fn stop(dnsmasq: &mut Option<Dnsmasq>) {
+    if let Some(mut running) = dnsmasq.take() {
         // It fails only if the process has ended already.
-        let _ = child.kill().await;
+        let _ = running.process.kill().await;
     }
 }

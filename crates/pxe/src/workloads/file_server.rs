@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{self, Request};
+use axum::extract::{self, ConnectInfo, Request};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -59,6 +59,7 @@ impl StaticFileServer {
         };
         let routes = Router::new().route("/{name}/{*path}", get(answer));
         tracing::info!(address = %self.listen, "serving files");
+        let routes = routes.into_make_service_with_connect_info::<SocketAddr>();
         let serving =
             axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let overdue = async {
@@ -74,12 +75,14 @@ impl StaticFileServer {
 
 async fn answer(folder: Option<&Path>, path: &str, request: Request) -> Response {
     let (url, probe) = (request.uri().path().to_owned(), is_probe(&request));
+    let client =
+        request.extensions().get().map(|ConnectInfo::<SocketAddr>(peer)| peer.ip().to_string());
     let response = match locate(folder, path).await {
         Some(file) => ServeFile::new(file).oneshot(request).await.into_response(),
         None => StatusCode::NOT_FOUND.into_response(),
     };
     if !probe {
-        tracing::info!(path = url, status = response.status().as_u16(), "answered");
+        tracing::info!(client, path = url, status = response.status().as_u16(), "answered");
     }
     response
 }

@@ -2,6 +2,7 @@
 
 mod dnsmasq;
 mod file_server;
+mod hosts;
 mod scaler;
 
 pub use dnsmasq::DnsmasqController;
