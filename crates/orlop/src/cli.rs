@@ -71,12 +71,8 @@ fn execute(name: &'static str, entries: &[Entry], matches: &ArgMatches) -> Resul
             "rbac" => return rbac::print(&chosen).map(|()| ExitCode::SUCCESS),
             "status" => {
                 let context = ClusterFlags::from_arg_matches(matches)?.connect().await?;
-                return status::print(
-                    &chosen,
-                    &context,
-                    &status::Flags::from_arg_matches(matches)?,
-                )
-                .await;
+                return status::print(&chosen, context, &status::Flags::from_arg_matches(matches)?)
+                    .await;
             }
             _ => {}
         }

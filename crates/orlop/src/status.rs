@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use orlop_reconcile::{Context, Pass, State, Status};
+use orlop_reconcile::{Context, Pass, State, Status, is_dns_label};
 use serde_json::json;
 
 use crate::controllers::Entry;
@@ -15,17 +15,32 @@ pub(crate) struct Flags {
     /// The form of the report
     #[arg(short, long, value_name = "FORM", default_value = "text")]
     output: Form,
+
+    /// Show only this namespace, and the objects that have none
+    #[arg(short = 'n', value_name = "NAMESPACE", value_parser = namespace)]
+    only: Option<String>,
+
+    /// Show all namespaces, whatever --watch-namespace says
+    #[arg(short = 'A', long, conflicts_with = "only")]
+    all_namespaces: bool,
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    is_dns_label(text).then(|| text.into()).ok_or("give the name of one namespace")
 }
 
 pub(crate) async fn print(
     entries: &[&Entry],
-    context: &Context,
+    mut context: Context,
     flags: &Flags,
 ) -> anyhow::Result<ExitCode> {
+    if flags.only.is_some() || flags.all_namespaces {
+        context.watch_namespaces = Vec::from_iter(flags.only.clone());
+    }
     let (mut objects, mut errors) = (Vec::new(), Vec::new());
     for entry in entries {
         match Pass::new(Duration::from_secs(60), context.stop.clone())
-            .observe((entry.status)(context))
+            .observe((entry.status)(&context))
             .await
         {
             Ok(found) => objects.extend(found),

@@ -90,6 +90,15 @@ async fn it_says_what_is_not_ready_paused_or_about_to_expire_and_why() -> Result
         "{table}"
     );
 
+    for (arguments, sum) in [
+        (["-n", "default"], "2 of 6"),
+        (["-n", "other"], "1 of 2"),
+        (["-A", "--watch-namespace=other"], "2 of 6"),
+    ] {
+        let table = orlop.output(&[&["status"][..], &arguments].concat()).await?.success()?;
+        assert!(table.contains(sum), "{arguments:?}: {table}");
+    }
+
     let series =
         r#"orlop_objects{controller="envoy",kind="DiscoveryServiceCertificate",state="Expiring"}"#;
     running.metric_reaches(series, 1.0).await?;
