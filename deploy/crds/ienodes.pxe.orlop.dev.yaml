@@ -24,7 +24,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A machine to install from the network. Its name is that of its future Node.
+        description: >-
+          A machine to install from the network. Its future Node has its name, or
+          spec.nodeName.
         properties:
           spec:
             description: How to find and boot the machine.
@@ -40,29 +42,32 @@ spec:
                 properties:
                   cmdline:
                     description: >-
-                      The kernel's command line, in which {name}, {address} and {files} are expanded.
-                      Anyone on the segment can read it.
+                      The kernel's command line, in which {name}, {nodeName}, {address}, {mac},
+                      {gateway}, {netmask}, {dns}, {dns1}, {dns2} and {files} are expanded. Lines are
+                      joined. Anyone on the segment can read it.
                     maxLength: 1024
                     nullable: true
-                    pattern: ^[ -#%-\[\]-~]*$
+                    pattern: ^[\t\n\r -#%-\[\]-~]*$
                     type: string
                     x-kubernetes-validations:
                     - message: "must have no word that is ;, && or || or starts with #"
-                      rule: "!self.matches('(^| )(#|(;|&&|[|][|])( |$))')"
+                      rule: "!self.matches('(^|[[:space:]])(#|(;|&&|[|][|])([[:space:]]|$))')"
                   initrd:
                     description: The same for the initial RAM disk.
                     maxLength: 255
                     nullable: true
-                    pattern: ^(http://[A-Za-z0-9._:-][A-Za-z0-9._/:-]*|[A-Za-z0-9._-][A-Za-z0-9._/-]*)$
+                    pattern: >-
+                      ^(https?://[A-Za-z0-9._:+~-][A-Za-z0-9._/:+~-]*|[A-Za-z0-9._+~-][A-Za-z0-9._/+~-]*)$
                     type: string
                     x-kubernetes-validations:
                     - message: must have no .. segment
                       rule: "!self.matches('(^|/)[.][.](/|$)')"
                   kernel:
-                    description: A path below the artifacts' http/, or an http:// URL.
+                    description: A path below the artifacts' http/, or an http:// or https:// URL.
                     maxLength: 255
                     nullable: true
-                    pattern: ^(http://[A-Za-z0-9._:-][A-Za-z0-9._/:-]*|[A-Za-z0-9._-][A-Za-z0-9._/-]*)$
+                    pattern: >-
+                      ^(https?://[A-Za-z0-9._:+~-][A-Za-z0-9._/:+~-]*|[A-Za-z0-9._+~-][A-Za-z0-9._/+~-]*)$
                     type: string
                     x-kubernetes-validations:
                     - message: must have no .. segment
@@ -79,17 +84,30 @@ spec:
                 - message: may only rise
                   rule: self >= oldSelf
               macs:
-                description: The MAC addresses that it may boot from, such as 52:54:00:12:34:56.
+                description: >-
+                  The MAC addresses that it may boot from, as 52:54:00:12:34:56,
+                  52-54-00-12-34-56, 5254.0012.3456 or 525400123456.
                 items:
                   maxLength: 17
-                  pattern: ^[0-9A-Fa-f][02468ACEace](:[0-9A-Fa-f]{2}){5}$
                   type: string
                 maxItems: 8
                 minItems: 1
                 type: array
                 x-kubernetes-validations:
-                - message: must not be all zeros
-                  rule: "!('00:00:00:00:00:00' in self)"
+                - message: >-
+                    must be written as 52:54:00:12:34:56, 52-54-00-12-34-56, 5254.0012.3456 or
+                    525400123456
+                  rule: >-
+                    self.all(mac,
+                    mac.matches('^(?i)([0-9a-f]{2}(:[0-9a-f]{2}){5}|[0-9a-f]{2}(-[0-9a-f]{2}){5}|[0-9a-f]{4}([.][0-9a-f]{4}){2}|[0-9a-f]{12})$'))
+                - message: must be neither a multicast address nor all zeros
+                  rule: "!self.exists(mac, mac.matches('^(?i)(.[13579bdf]|[0:.-]*$)'))"
+              nodeName:
+                description: The name of its future Node, if that is not this object's.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                type: string
             required:
             - macs
             type: object

@@ -32,6 +32,10 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=="Outdated")].status
       name: Outdated
+      priority: 1
+      type: string
+    - jsonPath: .metadata.annotations.orlop\.dev/paused
+      name: Paused
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -58,6 +62,7 @@ spec:
                 description: The name by which the cluster-autoscaler knows the group.
                 type: string
               autoscaling:
+                default: false
                 description: Hands the group to the cluster-autoscaler.
                 type: boolean
               groupId:

@@ -30,6 +30,22 @@ aws-cluster:
 - namespace: null
   rule:
     apiGroups:
+    - infrastructure.cluster.x-k8s.io
+    resources:
+    - awsclustercontrolleridentities
+    verbs:
+    - get
+- namespace: null
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
+- namespace: null
+  rule:
+    apiGroups:
     - cluster.x-k8s.io
     resources:
     - clusters
