@@ -8,7 +8,6 @@ use prost_reflect::{DynamicMessage, ReflectMessage, Value};
 /// How often each type and name is named.
 pub(crate) type References = BTreeMap<(Type, String), u32>;
 
-const ROUTES: &str = "envoy.config.route.v3.RouteConfiguration";
 const EDS: i32 = 3;
 
 /// Those of a resource, down through its typed configurations.
@@ -29,14 +28,7 @@ fn visit(message: &DynamicMessage, found: &mut References) {
         let list = value.as_list().into_iter().flatten();
         let map = value.as_map().into_iter().flat_map(|map| map.values());
         for inner in list.chain(map).chain([value]).filter_map(Value::as_message) {
-            if inner.descriptor().full_name() != ROUTES {
-                visit(inner, found);
-                continue;
-            }
-            // Envoy itself rejects an inline route to a cluster that it lacks.
-            let mut inline = References::new();
-            visit(inner, &mut inline);
-            found.extend(inline.into_iter().filter(|((type_, _), _)| *type_ != Type::Cluster));
+            visit(inner, found);
         }
     }
 }

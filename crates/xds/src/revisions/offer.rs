@@ -19,14 +19,18 @@ const SENTENCES: usize = 5;
 
 pub(super) struct Offer<'a> {
     compiled: &'a Compiled,
-    generated: BTreeMap<(Type, &'a str), &'a Generated>,
+    /// Each with its generator's key.
+    generated: BTreeMap<(Type, &'a str), (&'a str, &'a Generated)>,
     static_clusters: BTreeSet<&'a str>,
 }
 
 impl<'a> Offer<'a> {
     pub(super) fn new(compiled: &'a Compiled, supply: &'a Supply, config: &'a ObjectMeta) -> Self {
         let generated = compiled.generators.iter().filter_map(|generator| {
-            Some(((generator.type_, &*generator.name), supply.generated.get(&generator.key)?))
+            Some((
+                (generator.type_, &*generator.name),
+                (&*generator.key, supply.generated.get(&generator.key)?),
+            ))
         });
         let named = config.annotations.iter().filter_map(|all| all.get(STATIC_CLUSTERS));
         let static_clusters =
@@ -43,7 +47,7 @@ impl<'a> Offer<'a> {
         for (type_, set) in
             sets.iter_mut().filter(|(type_, _)| matches!(type_, Type::Secret | Type::Endpoint))
         {
-            let generated = self.generated.values().flat_map(|generated| &generated.resource);
+            let generated = self.generated.values().flat_map(|(_, generated)| &generated.resource);
             *set = Set::new(
                 set.resources.values().chain(generated.filter(|r| r.type_ == *type_)).cloned(),
             );
@@ -53,16 +57,26 @@ impl<'a> Offer<'a> {
 
     /// What it would break that `standing` does not, in sentences.
     pub(super) fn breaks(&self, standing: &Offer<'_>) -> Option<String> {
-        let known: BTreeSet<_> = standing.gaps().map(Gap::identity).collect();
+        let known: BTreeSet<_> = standing.gaps().map(|gap| standing.identity(gap)).collect();
         // A new route to a cluster that is yet to come breaks nothing that works.
         let uses = &self.compiled.links.cluster_uses;
         let mut before = standing.compiled.links.cluster_uses.iter();
         let diverts =
             before.any(|(cluster, count)| uses.get(cluster).is_none_or(|now| now < count));
         let is_new = |gap: &&Gap| {
-            !known.contains(&gap.identity()) && (diverts || gap.type_ != Type::Cluster)
+            !known.contains(&self.identity(gap)) && (diverts || gap.type_ != Type::Cluster)
         };
-        a_few(self.gaps().filter(is_new).map(|gap| self.describe(gap)))
+        let is_blind_move = |gap: &&Gap| {
+            let sources = self.source_of(gap).zip(standing.source_of(gap));
+            sources.is_some_and(|((key, source), (old, _))| source.is_unproven && key != old)
+        };
+        let blind = self.compiled.links.generated.iter().filter(is_blind_move);
+        a_few(self.gaps().filter(is_new).chain(blind).map(|gap| self.describe(gap)))
+    }
+
+    /// All that it lacks, in sentences.
+    pub(super) fn lacks(&self) -> Option<String> {
+        a_few(self.gaps().map(|gap| self.describe(gap)))
     }
 
     /// The Secrets and EndpointSlices that cannot be used.
@@ -70,7 +84,7 @@ impl<'a> Offer<'a> {
         let failing = || {
             self.generated
                 .iter()
-                .filter_map(|((type_, _), one)| Some((type_, one.problem.clone()?)))
+                .filter_map(|((type_, _), (_, one))| Some((type_, one.problem.clone()?)))
         };
         let is_secret = failing().any(|(type_, _)| *type_ == Type::Secret);
         let reason = if is_secret { "SecretUnusable" } else { "EndpointsUnusable" };
@@ -92,11 +106,16 @@ impl<'a> Offer<'a> {
     }
 
     fn gaps(&self) -> impl Iterator<Item = &Gap> {
-        let fails = |gap: &&Gap| self.source_of(gap).is_none_or(|source| !source.is_usable());
+        let fails = |gap: &&Gap| self.source_of(gap).is_none_or(|(_, source)| !source.is_usable());
         self.dangling().chain(self.compiled.links.generated.iter().filter(fails))
     }
 
-    fn source_of(&self, gap: &Gap) -> Option<&Generated> {
+    /// A source that is away for a moment must not excuse another that is mistyped.
+    fn identity<'g>(&'g self, gap: &'g Gap) -> ((Type, &'g str, Type, &'g str), Option<&'g str>) {
+        (gap.identity(), self.source_of(gap).map(|(key, _)| key))
+    }
+
+    fn source_of(&self, gap: &Gap) -> Option<(&'a str, &'a Generated)> {
         let generated: &BTreeMap<(Type, &str), _> = &self.generated;
         generated.get(&(gap.type_, &*gap.name)).copied()
     }
@@ -105,7 +124,12 @@ impl<'a> Offer<'a> {
         let (subject, lacks) =
             (gap.subject(), "which spec.resources lacks. Add it, or correct the name");
         match self.source_of(gap) {
-            Some(source) => format!(
+            Some((_, source)) if source.is_unproven => {
+                format!(
+                    "{subject}. Its EndpointSlices have no pods yet, so its targetPort cannot be checked."
+                )
+            }
+            Some((_, source)) => format!(
                 "{subject}. {}",
                 source.problem.as_deref().unwrap_or("Its Secret could not be read.")
             ),

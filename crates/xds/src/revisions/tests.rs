@@ -74,9 +74,9 @@ impl Node {
             let generated = match self.secrets.contains(&name) {
                 true => {
                     let secret = Encoded { type_: Type::Secret, name, ..Encoded::default() };
-                    Generated { resource: Some(Arc::new(secret)), problem: None }
+                    Generated { resource: Some(Arc::new(secret)), ..Generated::default() }
                 }
-                false => Generated { resource: None, problem: Some(format!("No {name}.")) },
+                false => Generated { problem: Some(format!("No {name}.")), ..Generated::default() },
             };
             seen.supply.generated.insert(generator.key.clone(), generated);
         }

@@ -45,6 +45,12 @@ impl From<EndpointSlice> for Slice {
     }
 }
 
+impl Slice {
+    pub(super) fn has_ports(&self) -> bool {
+        !self.ports.is_empty()
+    }
+}
+
 impl Host {
     fn of(endpoint: Endpoint) -> Option<Self> {
         let EndpointConditions { ready, serving, terminating } =

@@ -36,6 +36,8 @@ pub(crate) struct Generated {
     pub(crate) resource: Option<Arc<Encoded>>,
     /// Sentences that name the source and the fix.
     pub(crate) problem: Option<String>,
+    /// Its EndpointSlices have no pods, and so no ports to check `targetPort` against.
+    pub(crate) is_unproven: bool,
 }
 
 impl Generated {
@@ -125,6 +127,7 @@ impl Generator {
                 }
             }
         };
-        Generated { resource, problem }
+        let is_unproven = !slices.is_empty() && !slices.iter().any(|slice| slice.has_ports());
+        Generated { resource, problem, is_unproven }
     }
 }

@@ -185,3 +185,41 @@ async fn validate_names_what_the_object_itself_lacks() -> Result<()> {
     }
     Ok(())
 }
+
+/// Envoy checks such a route only when its listener changes.
+#[tokio::test]
+async fn a_cluster_is_not_taken_from_a_listeners_own_routes() -> Result<()> {
+    let (site, backend) = (Site::start().await?, Backend::start("backend").await?);
+    let inline = json!({ "route_config": resources::routes("routes", "a", "/") });
+    let listener = entry("listener", resources::http_listener("http", 0u16, inline));
+    let config =
+        |name| [listener.clone(), entry("cluster", resources::cluster(name, &backend.port))];
+    site.add("edge", &config("a")).await?;
+    let pod = site.live_pod("edge", "pod").await?;
+    site.edit("edge", &config("renamed")).await?;
+    site.expect_stalled("edge", "HeldBack", "the cluster \"a\"").await?;
+    assert_eq!(pod.answer().await?, "backend /");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_mistyped_source_of_endpoints_stays_held_while_the_pods_are_away() -> Result<()> {
+    let (site, backend) = (Site::start().await?, Backend::start("backend").await?);
+    let full = slice("pods", "pods", &backend);
+    let (mut empty, mut gone) = (full.clone(), full.clone());
+    (empty["ports"], empty["endpoints"], gone["metadata"]["labels"]) =
+        (Value::Null, json!([]), json!({}));
+    site.put_secret("site", &site.pair("site").await?).await?;
+    site.put_slices(std::slice::from_ref(&full)).await?;
+    site.add("edge", &config(&[])).await?;
+    let pod = site.live_pod("edge", "pod").await?;
+    for (pointer, away) in [(TARGET_PORT, empty), (SELECTED_APP, gone)] {
+        site.edit("edge", &config(&[(pointer, "typo")])).await?;
+        site.expect_stalled("edge", "HeldBack", "typo").await?;
+        site.put_slices(&[away]).await?;
+        pod.expect_answer("no healthy upstream").await?;
+        site.put_slices(std::slice::from_ref(&full)).await?;
+        pod.expect_answer("backend /").await?;
+    }
+    Ok(())
+}
