@@ -111,7 +111,11 @@ async fn unready_backends_get_no_traffic(site: &Site) -> Result<()> {
         })
         .await?;
         let unready = <[String; 3]>::from(unready.clone());
-        ensure!(!unready.iter().any(|host| hosts.contains(host)), "{hosts}");
+        let is_unused = |host: &String| {
+            hosts.contains(&format!("{host}rq_total::0\n"))
+                && hosts.contains(&format!("{host}priority::1"))
+        };
+        ensure!(unready.iter().all(is_unused), "{hosts}");
     }
     Ok(())
 }

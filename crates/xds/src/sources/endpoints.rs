@@ -95,16 +95,21 @@ pub(super) fn assignment(name: &str, port: &str, slices: &[&Slice]) -> Value {
         let known = by_address.entry((host.ip, port)).or_insert(host.health);
         *known = host.health.min(*known);
     }
-    // When under half of its hosts are healthy, Envoy uses them all. So it gets only the best kind.
-    let worst =
-        by_address.values().min().map_or(Health::Unknown, |best| Health::Unknown.max(*best));
-    let endpoints = by_address.into_iter().filter(|(_, health)| *health <= worst).map(
-        |((ip, port), health)| {
+    // When under half of a priority's hosts are healthy, Envoy uses them all. So the first has only the best kind.
+    let best = by_address.values().min().map_or(Health::Unknown, |best| Health::Unknown.max(*best));
+    let hosts = |are_best: bool| {
+        let chosen = by_address.iter().filter(|(_, health)| (**health <= best) == are_best);
+        Vec::from_iter(chosen.map(|((ip, port), health)| {
             let address = json!({ "socket_address": { "address": ip, "port_value": port } });
             json!({ "endpoint": { "address": address }, "health_status": health })
-        },
-    );
-    json!({ "cluster_name": name, "endpoints": [{ "lb_endpoints": Vec::from_iter(endpoints) }] })
+        }))
+    };
+    // A host that was merely left out would stay in use for as long as it passed the cluster's health checks.
+    let rest = Some(hosts(false)).filter(|rest| !rest.is_empty() && best == Health::Unknown);
+    let rest = rest.map(|rest| json!({ "priority": 1, "lb_endpoints": rest }));
+    let priorities =
+        Vec::from_iter([json!({ "lb_endpoints": hosts(true) })].into_iter().chain(rest));
+    json!({ "cluster_name": name, "endpoints": priorities })
 }
 
 #[cfg(test)]

@@ -43,7 +43,7 @@ async fn endpoints_that_are_not_ready_get_no_traffic_while_one_is() -> Result<()
 
     // With under half of its hosts healthy, Envoy would use them all.
     site.put_slices(&slices([&ready, &unready, &unready, &ending])).await?;
-    let config = [listener("http"), routes_to("pods"), eds_cluster("pods"), endpoints("pods")];
+    let mut config = [listener("http"), routes_to("pods"), eds_cluster("pods"), endpoints("pods")];
     site.add("edge", &config).await?;
     let pod = site.live_pod("edge", "pod").await?;
     expect_traffic_at(&pod, &["a"]).await?;
@@ -57,7 +57,20 @@ async fn endpoints_that_are_not_ready_get_no_traffic_while_one_is() -> Result<()
     dual_stack.insert(0, twin);
     site.put_slices(&dual_stack).await?;
     expect_traffic_at(&pod, &["a", "d"]).await?;
-    assert_eq!(pod.envoy.stat("cluster.pods.membership_total").await?, 2);
+    assert_eq!(pod.envoy.stat("cluster.pods.membership_healthy").await?, 2);
+
+    // Each backend passes this check, ready or not.
+    config[2]["value"]["health_checks"] = json!([{
+        "timeout": "60s", "interval": "1s", "healthy_threshold": 1, "unhealthy_threshold": 1, "tcp_health_check": {},
+    }]);
+    site.put_slices(&slices([&ready; 4])).await?;
+    site.edit("edge", &config).await?;
+    pod.expect_stat("cluster.pods.health_check.success", 4).await?;
+    expect_traffic_at(&pod, &["a", "b", "c", "d"]).await?;
+    site.put_slices(&slices([&ready, &unready, &ending, &unready])).await?;
+    expect_traffic_at(&pod, &["a"]).await?;
+    site.put_slices(&slices([&ready, &ready, &ending, &unready])).await?;
+    expect_traffic_at(&pod, &["a", "b"]).await?;
     Ok(())
 }
 
