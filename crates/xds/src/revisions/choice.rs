@@ -11,6 +11,9 @@ use super::history::{self, REJECTED, UNDECODABLE, is_published, is_tainted, sequ
 use super::observe::{Observed, Spec};
 use super::offer::Offer;
 
+/// On an EnvoyConfig: the version that is held back. After a restore, it is not taken for a first one.
+pub(super) const HELD_BACK: &str = "orlop.dev/held-back";
+
 /// Which revision an EnvoyConfig wants, and which it gets.
 #[derive(Debug, Default)]
 pub(super) struct Choice {
@@ -62,9 +65,15 @@ impl<'a> Chooser<'a> {
         let desired =
             revisions.iter().find(|revision| is_desired(revision) && !is_tainted(revision));
         let edit = desired.filter(|_| !standing.is_some_and(is_desired));
-        let held_for = edit
-            .zip(fallback)
-            .and_then(|(edit, fallback)| self.offer(edit)?.breaks(&self.offer(fallback)?));
+        let held_for = edit.and_then(|edit| match fallback {
+            Some(fallback) => self.offer(edit)?.breaks(&self.offer(fallback)?),
+            None if self.config.annotations.as_ref()?.get(HELD_BACK)
+                == Some(&edit.spec.version) =>
+            {
+                self.offer(edit)?.lacks()
+            }
+            None => None,
+        });
 
         let edit = edit.filter(|_| held_for.is_none());
         let published = edit.or(standing);

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use orlop_api::marin3r::{
     EnvoyConfig, EnvoyConfigRevision as Revision, ResourceType as Type, RevisionReference,
 };
 use orlop_reconcile::{Conditions, Progress, Truth, Verdict, find_condition};
 
-use super::choice::Choice;
+use super::choice::{Choice, HELD_BACK};
 use super::clients::{Clients, Tally};
 use super::history::{self, ACCEPTED, PUBLISHED};
 use super::offer::a_few;
@@ -166,12 +166,19 @@ pub(super) fn of_config(
         None => "RollbackFailed",
     };
     let Choice { invalid, held_for, .. } = &publication.choice;
+    match held_for {
+        Some(_) => config.annotations_mut().insert(HELD_BACK.into(), version(desired)),
+        None => config.metadata.annotations.as_mut().and_then(|all| all.remove(HELD_BACK)),
+    };
+    let meanwhile = match publication.choice.served {
+        Some(_) => "Until then, the earlier revision is served.".into(),
+        None => format!(
+            "Until then nothing is served. Restore the earlier revisions, or remove the annotation {HELD_BACK}."
+        ),
+    };
     let refusal = match (invalid, held_for, desired.and_then(history::taint_of)) {
         (Some(why), ..) => Some(Verdict::stalled("InvalidSpec", why)),
-        (_, Some(why), _) => Some(Verdict::stalled(
-            "HeldBack",
-            format!("{why} Until then, the earlier revision is served."),
-        )),
+        (_, Some(why), _) => Some(Verdict::stalled("HeldBack", format!("{why} {meanwhile}"))),
         // The report has an Event for it, which names the revisions.
         (.., taint) => taint.map(|(_, why)| Verdict::stalled(state, why).without_event()),
     };

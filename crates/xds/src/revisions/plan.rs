@@ -60,6 +60,10 @@ pub(super) fn plan(seen: &Observed, now: Timestamp) -> NodePlan {
     let Some(owner) = seen.owner() else { return NodePlan { target: Target::Nothing, ..plan } };
     let chooser = Chooser { seen, config: owner.meta(), now };
     plan.config = owner.0.as_ref().ok().filter(|config| seen.configs.is_active(config)).cloned();
+    // Its number could not be stored, and would be another in each pass.
+    let frozen =
+        plan.revisions.iter_mut().filter(|r| is_paused(&r.metadata) && history::lacks_sequence(r));
+    frozen.for_each(|revision| history::set_sequence(revision, 0));
     history::order(&mut plan.revisions, owner.0.as_ref().ok());
 
     let all = || plan.revisions.iter().rev();
@@ -107,7 +111,6 @@ impl NodePlan {
         match owner {
             // The garbage collector was quicker than we, but the finalizer has kept the content.
             Some((owner, Ownership::Orphan)) if is_terminating && is_restored => {
-                self.first.extend(remove_finalizer(&mut revision.clone()));
                 let ObjectMeta { name, namespace, labels, annotations, .. } = revision.metadata;
                 let finalizers = Some(vec![FINALIZER.into()]);
                 revision.metadata = ObjectMeta {
@@ -194,6 +197,12 @@ impl NodePlan {
             let Some(stored) =
                 chooser.seen.revisions.iter().find(|stored| stored.metadata.uid.as_ref() == uid)
             else {
+                // Nothing may come between the two, as the content is then nowhere else.
+                let collected =
+                    chooser.seen.revisions.iter().find(|old| {
+                        old.metadata.name == revision.metadata.name && is_collected(old)
+                    });
+                self.first.extend(collected.and_then(|old| remove_finalizer(&mut old.clone())));
                 self.first.extend(chooser.spec(revision).map(|spec| create(revision, spec)));
                 continue;
             };
@@ -226,6 +235,11 @@ impl NodePlan {
                 && revision.metadata.name != self.choice.desired;
         Some(Target::Revision { revision: Box::new(revision), snapshot, is_rollback })
     }
+}
+
+/// The garbage collector has deleted it since a restore, and its finalizer holds it.
+fn is_collected(revision: &Revision) -> bool {
+    revision.metadata.deletion_timestamp.is_some() && revision.status.is_none()
 }
 
 /// Its resources go in as the text that they are.

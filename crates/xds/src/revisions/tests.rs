@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use orlop_api::marin3r::{EnvoyConfig, EnvoyConfigRevision as Revision, ResourceType as Type};
+use orlop_reconcile::Action;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
@@ -204,6 +206,50 @@ fn an_edit_is_not_ready_on_the_answer_to_the_one_before() {
         node.answer(false, AckState::Accepted);
         assert_eq!(node.pass(), "InSync");
     }
+}
+
+#[test]
+fn a_held_edit_stays_held_if_it_is_restored_before_its_revisions() {
+    let mut node = Node::with_secret("s");
+    for secret in ["s", "typo"] {
+        node.edit(&cluster("c", secret));
+        node.pass();
+    }
+    node.restore(false);
+    let mut late = std::mem::take(&mut node.seen.revisions);
+    assert_eq!((node.pass(), node.served()), ("HeldBack", vec![]));
+    late.retain(|revision| revision.name_any() != node.seen.revisions[0].name_any());
+    node.seen.revisions.extend(late);
+    assert_eq!(node.pass(), "HeldBack");
+    assert_eq!(node.served(), ["c", "s"]);
+}
+
+#[test]
+fn a_paused_revision_of_an_earlier_release_keeps_nothing_from_settling() {
+    let mut node = Node::with_secret("s");
+    for name in ["old", "new"] {
+        node.edit(&cluster(name, "s"));
+        node.pass();
+    }
+    *node.seen.revisions[0].annotations_mut() =
+        [(orlop_reconcile::PAUSED.into(), "true".into())].into();
+    assert!(node.plan().first.is_empty());
+}
+
+#[test]
+fn each_collected_revision_is_made_anew_before_the_next_is_let_go() {
+    let mut node = Node::with_secret("s");
+    for name in ["old", "new"] {
+        node.edit(&cluster(name, "s"));
+        node.pass();
+    }
+    node.restore(true);
+    node.seen
+        .revisions
+        .iter_mut()
+        .for_each(|r| r.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH)));
+    let actions = Vec::from_iter(node.plan().first.iter().map(|step| step.change().action));
+    assert_eq!(actions, [Action::Update, Action::Create, Action::Update, Action::Create]);
 }
 
 #[test]
