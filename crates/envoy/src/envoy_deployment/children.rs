@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
 use orlop_api::operator::{DiscoveryServiceCertificate, DynamicReplicas, EnvoyDeployment};
 use orlop_reconcile::Child;
@@ -50,14 +51,20 @@ impl Fleet<'_> {
     }
 
     /// `stopped` says that it has no replicas and no autoscaler, which would never start it from zero.
-    pub(super) fn deployment(&self, stopped: bool) -> Child {
+    pub(super) fn deployment(&self, live: Option<&DynamicObject>, stopped: bool) -> Child {
         let fixed = self.object.spec.replicas.as_ref().and_then(|replicas| replicas.static_);
         let least = self.dynamic().map(|dynamic| dynamic.min_replicas.unwrap_or(1).max(1));
         let handed_over = least.filter(|_| !stopped);
+        // A good pod goes only for a ready one. An earlier release's 25% is the same up to three, and then needs no write.
+        let is_same = live.map(|live| &live.data["spec"]).is_some_and(|live| {
+            let most = live["replicas"].as_i64().max(least.or(fixed).map(i64::from));
+            live["strategy"]["rollingUpdate"]["maxUnavailable"] == "25%" && most < Some(4)
+        });
+        let unavailable = if is_same { json!("25%") } else { json!(0) };
         let body = json!({ "spec": {
             "replicas": handed_over.is_none().then(|| least.or(fixed).unwrap_or(1)),
             "selector": { "matchLabels": labels(self.object) },
-            "strategy": { "type": "RollingUpdate", "rollingUpdate": { "maxSurge": "25%", "maxUnavailable": "25%" } },
+            "strategy": { "type": "RollingUpdate", "rollingUpdate": { "maxSurge": "25%", "maxUnavailable": unavailable } },
             "template": { "metadata": { "labels": labels(self.object) }, "spec": self.pod() },
         }});
         let child = place::<Deployment>(self.object, &workload_name(self.object));

@@ -62,7 +62,7 @@ pub(super) fn plan(
     let stopped =
         seen.autoscaler.is_none() && live.is_some_and(|live| live.data["spec"]["replicas"] == 0);
     let children = [
-        (!frozen).then(|| (fleet.deployment(stopped), seen.deployment.as_ref())),
+        (!frozen).then(|| (fleet.deployment(live, stopped), seen.deployment.as_ref())),
         Some((fleet.certificate(), seen.certificate.as_ref())),
         Some((fleet.autoscaler(), seen.autoscaler.as_ref())),
         Some((fleet.budget(), seen.budget.as_ref())),

@@ -24,7 +24,7 @@ fn deployment(object: &EnvoyDeployment) -> Value {
         node_id: "node",
         helper_image: "helper",
     };
-    fleet.deployment(false).manifest().unwrap()
+    fleet.deployment(None, false).manifest().unwrap()
 }
 
 // A change to this rolls every user's Envoys.

@@ -1,7 +1,7 @@
 //! What must hold of EnvoyDeployments on marin3r's CRDs and on ours.
 
 use orlop_testkit::manifests::{collection, object, path};
-use orlop_testkit::{Result, eventually, openssl};
+use orlop_testkit::{Result, eventually, eventually_eq, openssl};
 use serde_json::{Value, json};
 
 use super::lab::{CERTIFICATE, Lab};
@@ -322,4 +322,20 @@ async fn only_extra_arguments_are_left_for_the_kubelet_to_expand() -> Result<()>
         assert!(pod.contains(argument), "{pod}");
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn no_rollout_may_take_a_pod_before_another_is_ready() -> Result<()> {
+    let (lab, name) = (Lab::start().await?, "marin3r-envoydeployment-web");
+    lab.add_references().await?;
+    lab.fleet("web", json!({ "replicas": { "static": 4 } })).await?;
+    let _running = lab.orlop.run().await?;
+    let read = async || {
+        Ok(lab.get("Deployment", name).await?["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"].take())
+    };
+    assert_eq!(read().await?, 0);
+    let earlier =
+        json!({ "spec": { "strategy": { "rollingUpdate": { "maxUnavailable": "25%" } } } });
+    lab.cluster.patch(&path("Deployment", name), earlier).await?;
+    eventually_eq("what may be unavailable", json!(0), read).await
 }
