@@ -83,19 +83,19 @@ async fn one_large(binary: &Path) -> Result<()> {
     };
     rest(serving.id()).await?;
     let slowest = |times: &[Duration]| median(Vec::from_iter(times.iter().max().copied()));
-    for (measure, ours, against) in [
-        ("median", median(beside.clone()), median(alone.clone())),
-        ("slowest", slowest(&beside), slowest(&alone)),
-    ] {
-        row(
-            &format!("xDS: {measure} edit of a small one while that is edited, against alone"),
-            format!("{ours:.1} ms"),
-            format!("{against:.1} ms"),
-            format!("{:.2}×", ours / against),
-            "",
-            true,
-        );
-    }
+    let measure =
+        |which| format!("xDS: {which} edit of a small one while that is edited, against alone");
+    // The API server and Envoy are busy with the large one on the same cores.
+    ratio(&measure("median"), median(beside.clone()), median(alone.clone()), "ms", 3.0);
+    let (ours, against) = (slowest(&beside), slowest(&alone));
+    row(
+        &measure("slowest"),
+        format!("{ours:.0} ms"),
+        format!("{against:.0} ms"),
+        "",
+        "500 ms",
+        ours <= 500.0,
+    );
     peak("xDS: peak memory after those further edits", memory(serving.id(), "VmHWM")?);
 
     drop(serving);
