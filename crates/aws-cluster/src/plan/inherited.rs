@@ -20,10 +20,11 @@ impl Planner<'_> {
         name: impl Fn(&T) -> String,
     ) -> Vec<T> {
         let recorded = self.observed.record.inherited.get(resource.id);
-        let is_inherited = |item: &mut T| {
-            !resource.tags.contains_key(OWNER_TAG)
-                || recorded.is_some_and(|all| all.contains(&name(item)))
-        };
+        // A record that was lost may have held anything.
+        let is_new_to_us =
+            self.observed.record.vpc.is_empty() || !resource.tags.contains_key(OWNER_TAG);
+        let is_inherited =
+            |item: &mut T| is_new_to_us || recorded.is_some_and(|all| all.contains(&name(item)));
         let held = match self.model.may_drop_inherited {
             true => Vec::new(),
             false => unwanted.extract_if(.., is_inherited).collect(),
@@ -34,13 +35,14 @@ impl Planner<'_> {
 
     /// Puts what is held on record, and says so. A resource that this pass has not seen keeps its entry.
     pub(super) fn report_held(&mut self) {
-        let inherited = &mut self.decision.record.inherited;
-        inherited.append(&mut self.held);
-        inherited.retain(|_, items| !items.is_empty() && !self.model.may_drop_inherited);
-        let all = inherited
+        let all = self
+            .held
             .iter()
             .flat_map(|(id, items)| items.iter().map(move |item| format!("{item} of {id}")));
         let mut named = Vec::from_iter(all);
+        let inherited = &mut self.decision.record.inherited;
+        inherited.append(&mut self.held);
+        inherited.retain(|_, items| !items.is_empty() && !self.model.may_drop_inherited);
         if named.len() > SHOWN {
             let more = named.split_off(SHOWN).len();
             named.push(format!("{more} more in the annotation {}", crate::record::RECORD));
@@ -48,7 +50,8 @@ impl Planner<'_> {
         if !named.is_empty() {
             let message = format!(
                 "These were there before Orlop took over, and the spec lacks them: {}. They are kept. Add \
-                 those that you need to the spec, and annotate this object {ADOPT}=true to drop the rest.",
+                 those that you need to the spec, or to a group of your own, and annotate this object \
+                 {ADOPT}=true to drop the rest.",
                 named.join(", ")
             );
             self.warn("InheritedHeld", message.clone());

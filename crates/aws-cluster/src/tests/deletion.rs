@@ -28,6 +28,10 @@ async fn a_protected_network_outlasts_its_deletion_until_the_annotation_goes() {
 #[tokio::test]
 async fn an_orphaned_network_stays_whole_and_can_be_taken_back() {
     let mut rig = Rig::ready(one_zone(json!({}))).await;
+    let office = orlop_cloud::network::Source::Cidr("192.0.2.0/24".into());
+    super::ownership::allow(&rig.aws, &rig.group("node"), 22, office);
+    rig.forget_orlop();
+    rig.expect("False/InheritedHeld").await;
     for key in [PREVENT_DESTROY, "cluster.x-k8s.io/paused"] {
         rig.annotate(key, Some("true"));
     }
@@ -38,6 +42,7 @@ async fn an_orphaned_network_stays_whole_and_can_be_taken_back() {
 
     let mut successor = Rig::on(rig.aws.clone(), one_zone(json!({})));
     successor.annotate(TOKEN, rig.object()["metadata"]["annotations"][TOKEN].as_str());
-    successor.expect("True/Provisioned").await;
+    successor.expect("False/InheritedHeld").await;
+    successor.expect_quiet().await;
     assert_eq!(rig.aws.writes(), writes);
 }

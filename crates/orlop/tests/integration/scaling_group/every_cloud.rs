@@ -54,6 +54,7 @@ async fn mirrors_exactly_our_groups_among_many(world: World<impl TestCloud>) -> 
             "nodeGroupName": "worker_default",
             "nodeImage": "constellation-version",
             "role": "Worker",
+            "autoscaling": false,
             "min": 1,
             "max": 10,
         });
