@@ -266,8 +266,13 @@ impl<'a> Planner<'a> {
         let (mut gateways, foreign): (Vec<_>, Vec<_>) =
             other.into_iter().partition(|to| is_gateway(to));
         for to in &foreign {
+            let state = if table.blackholes.contains(EVERYWHERE) {
+                ", which AWS calls a blackhole"
+            } else {
+                ""
+            };
             let note = format!(
-                "The default route of {} leads to {to}, and is left to you. To have it lead to {}, delete it.",
+                "The default route of {} leads to {to}{state}, and is left to you. To have it lead to {}, delete it.",
                 table.id, target.id
             );
             self.remark("ForeignRoute", note);
@@ -290,9 +295,12 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Its target, unless that is gone.
+/// Its target, unless that is a gateway and gone. A firewall that is only stopped makes a blackhole too.
 fn default_route(table: &RouteTable) -> Option<&String> {
-    table.routes.get(EVERYWHERE).filter(|_| !table.blackholes.contains(EVERYWHERE))
+    table
+        .routes
+        .get(EVERYWHERE)
+        .filter(|to| !(is_gateway(to) && table.blackholes.contains(EVERYWHERE)))
 }
 
 /// Whether it is of a kind that we make.

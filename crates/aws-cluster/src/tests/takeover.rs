@@ -91,7 +91,7 @@ async fn an_inherited_route_and_a_balancers_group_and_subnet_are_held_too() {
 }
 
 #[tokio::test]
-async fn a_route_to_a_transit_gateway_stays_for_as_long_as_it_works() {
+async fn a_route_to_a_transit_gateway_stays_until_its_owner_deletes_it() {
     let mut rig = Rig::ready(one_zone(json!({}))).await;
     let whole = rig.aws.summary();
     rig.aws.tamper(|all| {
@@ -109,6 +109,15 @@ async fn a_route_to_a_transit_gateway_stays_for_as_long_as_it_works() {
             .iter_mut()
             .filter(|table| table.routes.values().any(|to| to == "tgw-1"));
         tables.for_each(|table| _ = table.blackholes.insert(EVERYWHERE.into()));
+    });
+    rig.expect_quiet().await;
+    assert!(has(&rig, "tgw-1"));
+
+    rig.aws.tamper(|all| {
+        for table in &mut all.route_tables {
+            table.routes.retain(|_, to| to != "tgw-1");
+            table.blackholes.clear();
+        }
     });
     rig.expect(READY).await;
     assert_eq!(rig.aws.summary(), whole);
