@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ipnet::Ipv4Net;
 use orlop_api::infrastructure::IngressRule;
-use orlop_cloud::network::{Kind, Rule, SecurityGroup, Source, Write};
+use orlop_cloud::network::{Balancer, Kind, Rule, SecurityGroup, Source, Write};
 use orlop_reconcile::Verdict;
 
 use super::Part;
@@ -154,6 +154,11 @@ impl<'a> Planner<'a> {
         missing: usize,
         unwanted: &mut Vec<Rule>,
     ) {
+        // A range may be all that lets the user's own balancer in.
+        let is_theirs = |balancer: &Balancer| {
+            balancer.name == self.model.balancer_name() && !self.is_ours(&balancer.id)
+        };
+        let may_admit_balancer = role == "controlplane" && self.all.balancers.iter().any(is_theirs);
         let full = &mut self.decision.record.full_groups;
         if missing == 0 {
             full.remove(&group.id);
@@ -161,8 +166,10 @@ impl<'a> Planner<'a> {
         let is_range = |rule: &Rule| matches!(rule.source, Source::Cidr(_));
         let freed = unwanted.iter().filter(|rule| is_range(rule)).count();
         // If the new rules did not fit even then, nobody would be let in.
-        let will_fit = group.rules.len() - freed + missing <= RULE_QUOTA.max(group.rules.len());
-        if full.contains(&group.id) && freed > 0 && will_fit {
+        // A prefix list counts as its maximum size, which we do not know.
+        let will_fit = group.rules.len() - freed + missing <= RULE_QUOTA.max(group.rules.len())
+            && !group.rules.iter().any(|rule| matches!(rule.source, Source::PrefixList(_)));
+        if full.contains(&group.id) && freed > 0 && will_fit && !may_admit_balancer {
             let rules = unwanted.extract_if(.., |rule| is_range(rule)).collect();
             self.step(
                 &self.group_slot(role),

@@ -99,14 +99,23 @@ impl<'a> Planner<'a> {
             .iter()
             .filter(|(_, zone)| !found.subnets.iter().any(|id| self.zone_of(id) == Some(zone)));
         let joining: Vec<_> = free.map(|(at, _)| at.id.clone()).collect();
+        let reaches_control_plane = |without: Option<&String>| {
+            let staying = found.subnets.iter().filter(|id| Some(*id) != without);
+            self.why_no_control_plane(staying.filter_map(|id| self.zone_of(id))).is_none()
+        };
+        let is_needed = |leaving| {
+            found.subnets.len() == 1
+                || reaches_control_plane(None) && !reaches_control_plane(Some(leaving))
+        };
         let write = match (joining.is_empty(), extra.first(), found.classic) {
             (false, _, true) => Write::AttachSubnets { balancer, subnets: joining },
             (false, _, false) => {
                 Write::SetSubnets { balancer, subnets: [found.subnets.clone(), joining].concat() }
             }
             (true, None, _) => return,
-            (true, Some(_), _) if found.subnets.len() == 1 => {
-                let fix = "would leave the balancer with no subnet for a moment. First add one in another zone.";
+            (true, Some(leaving), _) if is_needed(leaving) => {
+                let fix = "would cut the balancer off from the control plane for a moment. First add a subnet in \
+                           another zone where a control plane runs.";
                 return self.note(self.invalid("controlPlaneLoadBalancer.subnets", fix));
             }
             (true, Some(leaving), true) => {

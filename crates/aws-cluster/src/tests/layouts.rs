@@ -100,6 +100,20 @@ async fn a_balancer_swaps_subnets_within_a_zone_when_asked_and_not_for_their_ord
 }
 
 #[tokio::test]
+async fn a_balancer_does_not_leave_the_control_planes_only_zone_for_a_swap() {
+    let subnets = [
+        subnet("a", 0, 'a', true),
+        subnet("b", 1, 'b', true),
+        subnet("other-a", 2, 'a', true),
+        subnet("inner", 3, 'a', false),
+    ];
+    let mut rig = Rig::ready(current(json!({ "network": { "subnets": subnets } }))).await;
+    rig.edit(json!({ "spec": { "controlPlaneLoadBalancer": { "subnets": ["other-a", "b"] } } }));
+    rig.expect(INVALID).await;
+    assert_eq!(places(&rig), ["a", "b"]);
+}
+
+#[tokio::test]
 async fn subnets_for_pods_get_no_balancer_and_no_nat_gateway() {
     let mut subnets = [true, false, true, false].map(|public| subnet("", 0, 'a', public));
     for (index, id) in ["pods-public", "pods-private", "public", "private"].into_iter().enumerate()
