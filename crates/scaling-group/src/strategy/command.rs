@@ -120,12 +120,9 @@ fn flag_for(
     flag
 }
 
-/// The flags of `current` that `wanted` lacks or changes, for people to read. A group's limits are its object's to change.
+/// The flags of `current` that `wanted` lacks or changes, for people to read.
 pub(super) fn losses(current: &[String], wanted: &[String]) -> Vec<String> {
-    let is_kept = |old: &Flag<'_>| {
-        Flag::all(wanted)
-            .any(|new| new == *old || (old.group().is_some() && new.group() == old.group()))
-    };
+    let is_kept = |old: &Flag<'_>| Flag::all(wanted).any(|new| new == *old);
     let describe = |old: Flag<'_>| {
         let is_namesake = |other: &Flag<'_>| other.name == old.name;
         match Flag::all(current).filter(is_namesake).any(|other| other != old) {

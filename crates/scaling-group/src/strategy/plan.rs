@@ -17,6 +17,7 @@ use crate::{Settings, flags};
 /// The strategy made at start-up.
 pub(crate) const SEED: &str = "autoscalingstrategy";
 const WOULD_BE_LOST: &str = "FlagsWouldBeLost";
+const AWAITING_GROUPS: &str = "AwaitingGroups";
 /// On a strategy: the UID of the Deployment that it has taken. From then on, a stray flag is drift.
 pub(super) const TAKEN: &str = "orlop.dev/deployment-uid";
 
@@ -84,9 +85,12 @@ pub(crate) fn plan(strategy: &AutoscalingStrategy, seen: &Observed) -> StrategyP
     plan.awaits_group = built.awaits_group;
     match permitted {
         Err(verdict) => {
-            let note =
-                format!("Once you agree, the Deployment changes so: {}.", details.join("; "));
-            plan.preview = (verdict.reason == WOULD_BE_LOST)
+            let note = format!(
+                "Once it is taken over, the Deployment changes so: {}.",
+                details.join("; ")
+            );
+            plan.preview = [WOULD_BE_LOST, AWAITING_GROUPS]
+                .contains(&verdict.reason)
                 .then(|| Warning::new(ObjectId::of(strategy), "TakeOver", note));
             plan.blocked = Some(verdict);
         }
@@ -167,8 +171,8 @@ fn permitted<'a>(
     if !lost.is_empty() {
         let note = format!(
             "The Deployment {name} is left as it is, because it would lose flags. Add them to \
-             spec.autoscalerExtraArgs, or for --nodes turn autoscaling on in that ScalingGroup, or annotate \
-             the Deployment {ADOPT}=true to drop them: {}",
+             spec.autoscalerExtraArgs, or for --nodes give that ScalingGroup the same min and max and turn \
+             autoscaling on, or annotate the Deployment {ADOPT}=true to drop them: {}",
             lost.join(", ")
         );
         return Err(Verdict::stalled(WOULD_BE_LOST, note));
@@ -176,8 +180,9 @@ fn permitted<'a>(
     // If that group turns out not to be ours, the guard must still stand.
     if wanted.awaits_group {
         return Err(Verdict::waiting(
-            "AwaitingGroups",
-            "A group in its --nodes has no ScalingGroup yet.",
+            AWAITING_GROUPS,
+            "A group in its --nodes has no ScalingGroup yet. If this lasts, part of the cloud cannot be \
+             listed, and `orlop plan` says which. Move the flag of a stranger's group to the container's args.",
         ));
     }
     Ok(deployment)

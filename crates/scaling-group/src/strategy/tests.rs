@@ -147,8 +147,18 @@ fn a_flag_stays_while_its_groups_object_may_be_yet_to_come() {
     ] {
         let seen = Observed { awaited, deployment: deployment.clone(), ..Observed::default() };
         assert_eq!(nodes(&plan(&taken(), &seen)).len(), kept);
-        assert!(refusal(&plan(&strategy(), &seen)).starts_with(guard));
+        let guarded = plan(&strategy(), &seen);
+        assert!(refusal(&guarded).starts_with(guard) && guarded.preview.is_some());
     }
+}
+
+#[test]
+fn a_take_over_changes_no_limits_even_for_an_object_that_was_there_before() {
+    let theirs = deployment(1, &["--nodes=3:30:w"]);
+    let refused = refusal(&plan_for(&strategy(), &[group("w", json!({}))], Some(&theirs)));
+    assert!(refused.starts_with("FlagsWouldBeLost") && refused.ends_with("--nodes=3:30:w"));
+    let same = [group("w", json!({ "min": 3, "max": 30 }))];
+    assert_eq!(nodes(&plan_for(&strategy(), &same, Some(&theirs))), ["3:30:w"]);
 }
 
 #[test]
