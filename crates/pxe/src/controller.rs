@@ -94,9 +94,15 @@ impl Controller for PxeController {
         let (passes, registered) = (passes(context, reconciler.clone()), machines.cache());
         let trigger = || passes.trigger(ObjectKey::of::<PXE>(""));
         let on_node = |update: Update<'_, String>| match update {
-            Update::Changed { key, .. }
+            Update::Changed { key, new, .. }
                 if registered.read(|all| all.values().any(|(_, node)| resembles(node, key)))
-                    == Some(false) => {}
+                    == Some(false) =>
+            {
+                // It may have been a machine's, under an earlier `spec.nodeName`.
+                if new.is_none() {
+                    trigger();
+                }
+            }
             Update::Changed { key, old: Some(uid), new: None } => {
                 reconciler.note_departure(key, uid);
                 trigger();

@@ -12,18 +12,20 @@ use crate::syntax::Mac;
 
 /// `<installGeneration>/<Node UID>`. An annotation, as a restore from backup often drops status.
 pub(crate) const INSTALLED_MARKER: &str = "pxe.orlop.dev/installed";
+/// The name of a Node that may be this machine. The doubt must outlast that Node.
+pub(crate) const SIMILAR_NODE: &str = "pxe.orlop.dev/similar-node";
 /// The generation that an installer has finished writing to disk.
 const WRITTEN: &str = "pxe.orlop.dev/written";
 
-/// What is known of the Nodes that have an IENode.
+/// What is known of the Nodes.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Nodes {
-    /// The UID of each, by name.
+    /// The UID of each machine's, by name.
     pub(crate) present: BTreeMap<String, String>,
     /// The same for those that have gone since the last pass, and may have been missed by it.
     pub(crate) departed: BTreeMap<String, String>,
-    /// By IENode, a Node that is no machine's and [`resembles`] its name.
-    pub(crate) lookalikes: BTreeMap<String, String>,
+    /// The same for those that are no machine's. Read only if a machine lacks its own.
+    pub(crate) strangers: BTreeMap<String, String>,
 }
 
 #[derive(Debug)]
@@ -33,8 +35,8 @@ pub(crate) struct Machine {
     pub(crate) installed_marker: Option<String>,
     pub(crate) phase: Phase,
     pub(crate) message: String,
-    /// It may have joined under another name, and so gets no installer.
-    pub(crate) is_in_doubt: bool,
+    /// It may have joined under this name, and so gets no installer.
+    pub(crate) similar_node: Option<String>,
     pub(crate) served: Option<BootEntry>,
 }
 
@@ -85,7 +87,7 @@ fn plan_one(
     rival: Option<String>,
 ) -> Machine {
     let (name, generation) = (object.name_any(), object.spec.install_generation());
-    let (node, lookalike) = (nodes.present.get(&node_name(object)), nodes.lookalikes.get(&name));
+    let node = nodes.present.get(&node_name(object));
     // `kubectl replace` drops annotations, and keeps status.
     let copy = object.status.as_ref().and_then(|status| status.installed.as_ref());
     let mut installed_marker = object.annotations().get(INSTALLED_MARKER).or(copy).cloned();
@@ -100,6 +102,9 @@ fn plan_one(
     let asks_again = installed_marker.as_deref().map(|installed_marker| {
         parse_marker(installed_marker).is_some_and(|(installed, _)| installed < generation)
     });
+    let marked = installed_marker.as_deref().and_then(parse_marker).map(|(_, uid)| uid);
+    // `spec.nodeName` may have been changed since.
+    let former = nodes.strangers.iter().find(|(_, uid)| Some(uid.as_str()) == marked);
     let checked = check(&name, &object.spec, options);
     let written =
         object.annotations().get(WRITTEN).is_some_and(|text| text.trim().parse() == Ok(generation));
@@ -109,7 +114,15 @@ fn plan_one(
             (Phase::ReinstallWaiting, "It is reinstalled once you delete its Node.".into(), None)
         }
         (Some(_), ..) => (Phase::Installed, "Its Node has joined.".into(), None),
-        (None, Some(false), ..) if installed_marker.as_deref().and_then(parse_marker).is_none() => {
+        (None, Some(true), ..) if former.is_some() => {
+            let former = former.map_or("", |(name, _)| name);
+            (
+                Phase::ReinstallWaiting,
+                format!("It is reinstalled once you delete its Node {former}."),
+                None,
+            )
+        }
+        (None, Some(false), ..) if marked.is_none() => {
             let message = format!(
                 "The annotation {INSTALLED_MARKER} cannot be read. Set it to <installGeneration>/<Node UID>."
             );
@@ -138,8 +151,9 @@ fn plan_one(
             (Phase::Pending, "It boots its installer from the network.".into(), served)
         }
     };
-    let lookalike = lookalike.filter(|_| matches!(phase, Phase::Pending | Phase::Written));
-    if let Some(node) = lookalike {
+    let similar_node =
+        similar_node(object, nodes).filter(|_| matches!(phase, Phase::Pending | Phase::Written));
+    if let Some(node) = &similar_node {
         message = format!(
             "It gets no installer, as the Node {node} may be this machine. If it is, set spec.nodeName to that. \
              If not, set it to {name}."
@@ -147,14 +161,14 @@ fn plan_one(
         served.take_if(|served| served.boot.is_some());
     }
     let served = served.filter(|_| !is_paused(&object.metadata));
-    Machine {
-        object: object.clone(),
-        installed_marker,
-        phase,
-        message,
-        is_in_doubt: lookalike.is_some(),
-        served,
-    }
+    Machine { object: object.clone(), installed_marker, phase, message, similar_node, served }
+}
+
+fn similar_node(object: &IENode, nodes: &Nodes) -> Option<String> {
+    let name = object.spec.node_name.is_none().then(|| object.name_any())?;
+    let remembered =
+        object.annotations().get(SIMILAR_NODE).filter(|node| !nodes.present.contains_key(*node));
+    nodes.strangers.keys().find(|node| resembles(node, &name)).or(remembered).cloned()
 }
 
 fn parse_marker(installed_marker: &str) -> Option<(i64, &str)> {

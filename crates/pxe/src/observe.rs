@@ -10,7 +10,7 @@ use orlop_reconcile::{
     Cache, Error, Reader, Subjects, Warning, has_flag, is_dns_subdomain, list, list_all,
 };
 
-use crate::machines::{Nodes, node_name, resembles};
+use crate::machines::{Nodes, node_name};
 use crate::options::{BootOptions, CONFIG_MAP};
 use crate::{SCALER, children};
 
@@ -144,23 +144,16 @@ async fn machines(client: &Client, cache: Option<&Cache<String>>) -> Result<Mach
         machines.nodes.present.extend(uid.map(|uid| (name, uid)));
     }
 
-    let is_unsure = |machine: &&IENode| {
-        machine.spec.node_name.is_none()
-            && !machines.nodes.present.contains_key(&machine.name_any())
-    };
-    let unsure =
-        Vec::from_iter(machines.objects.iter().filter(is_unsure).map(ResourceExt::name_any));
-    if !unsure.is_empty() {
-        let mut others =
-            match cache.and_then(|cache| cache.read(|uids| Vec::from_iter(uids.keys().cloned()))) {
-                Some(names) => names,
-                None => list(&nodes).await?.iter().map(ResourceExt::name_any).collect(),
-            };
-        others.retain(|node| !machines.nodes.present.contains_key(node));
-        let lookalike = |name: String| {
-            others.iter().find(|node| resembles(node, &name)).map(|node| (name, node.clone()))
+    let Nodes { present, strangers, .. } = &mut machines.nodes;
+    if machines.objects.iter().any(|machine| !present.contains_key(&node_name(machine))) {
+        *strangers = match cache.and_then(|cache| cache.read(Clone::clone)) {
+            Some(uids) => uids.into_iter().collect(),
+            None => {
+                let all = list(&nodes).await?.into_iter();
+                all.map(|node| (node.name_any(), node.uid().unwrap_or_default())).collect()
+            }
         };
-        machines.nodes.lookalikes = unsure.into_iter().filter_map(lookalike).collect();
+        strangers.retain(|node, _| !present.contains_key(node));
     }
     Ok(machines)
 }

@@ -77,9 +77,9 @@ impl Reconciler for PxeReconciler<'_> {
         let mut machines: Vec<_> =
             registered.flat_map(|all| machines::plan(&all.objects, &all.nodes, enabled)).collect();
         if let Some(why) = plan::why_nobody_is_served(seen.pxe.as_ref(), options) {
-            let pending = machines
-                .iter_mut()
-                .filter(|machine| machine.phase == Phase::Pending && !machine.is_in_doubt);
+            let pending = machines.iter_mut().filter(|machine| {
+                machine.phase == Phase::Pending && machine.similar_node.is_none()
+            });
             pending.for_each(|machine| machine.message.clone_from(&why));
         }
 

@@ -11,7 +11,7 @@ use orlop_reconcile::{
     is_paused,
 };
 
-use crate::machines::{INSTALLED_MARKER, Machine};
+use crate::machines::{INSTALLED_MARKER, Machine, SIMILAR_NODE};
 use crate::observe::Observed;
 use crate::plan::{FINALIZER, ServicesPlan};
 
@@ -35,10 +35,16 @@ pub(crate) fn record(stored: &PXE, plan: &ServicesPlan) -> Option<ObjectStep> {
     Some(ObjectStep::update(stored, &pxe, &[])?.detailed(details))
 }
 
-/// The write of a machine's installed marker, which alone outlasts its Node.
+/// The write of what must outlast a machine's Node.
 pub(crate) fn mark(machine: &Machine) -> Option<ObjectStep> {
     let mut marked = machine.object.clone();
-    marked.annotations_mut().insert(INSTALLED_MARKER.into(), machine.installed_marker.clone()?);
+    for (key, value) in
+        [(INSTALLED_MARKER, &machine.installed_marker), (SIMILAR_NODE, &machine.similar_node)]
+    {
+        if let Some(value) = value {
+            marked.annotations_mut().insert(key.into(), value.clone());
+        }
+    }
     Some(describe(ObjectStep::update_even_if_paused(&machine.object, &marked, &[])?, machine))
 }
 
@@ -123,7 +129,7 @@ fn machine_warning(machine: &Machine) -> Option<Warning> {
         Phase::Pending if is_paused(&machine.object.metadata) => {
             ("Paused", "It is not served while it is paused.")
         }
-        _ if machine.is_in_doubt => ("SimilarNode", machine.message.as_str()),
+        _ if machine.similar_node.is_some() => ("SimilarNode", machine.message.as_str()),
         Phase::NodeMissing => ("NodeMissing", machine.message.as_str()),
         Phase::Invalid if machine.object.metadata.deletion_timestamp.is_none() => {
             ("Invalid", machine.message.as_str())

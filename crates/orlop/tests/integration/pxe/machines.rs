@@ -191,6 +191,10 @@ async fn a_machine_that_may_have_joined_under_a_longer_name_gets_no_installer() 
     assert!(cluster.event("u1", "SimilarNode").await?.contains("u1.dc1.example.com"));
     assert!(lab.orlop.output(&["plan"]).await?.stdout.contains("u2.dc2.example.com"));
 
+    // The doubt outlasts the Node.
+    cluster.delete(&format!("{NODES}/u2.dc2.example.com")).await?;
+    assert!(lab.orlop.output(&["plan"]).await?.stdout.contains("u2.dc2.example.com"));
+
     lab.edit("u1", json!({ "spec": { "nodeName": "u1.dc1.example.com" } })).await?;
     lab.edit("u2", json!({ "spec": { "nodeName": "u2" } })).await?;
     lab.edit("u3", json!({ "spec": { "nodeName": "another-name" } })).await?;
@@ -200,5 +204,11 @@ async fn a_machine_that_may_have_joined_under_a_longer_name_gets_no_installer() 
     lab.expect_phase("u3", "Installed", "").await?;
     cluster.delete(&format!("{NODES}/another-name")).await?;
     lab.expect_phase("u3", "NodeMissing", "").await?;
-    lab.expect_served(&[2], &[2]).await
+
+    // A new name does not stand in for deleting the Node.
+    lab.edit("u1", json!({ "spec": { "nodeName": "renamed", "installGeneration": 2 } })).await?;
+    lab.expect_phase("u1", "ReinstallWaiting", "").await?;
+    lab.expect_served(&[2], &[2]).await?;
+    cluster.delete(&format!("{NODES}/u1.dc1.example.com")).await?;
+    lab.expect_served(&[1, 2], &[1, 2]).await
 }
