@@ -27,7 +27,7 @@ impl Cmdline {
         // Other braces are the installer's, as in cloud-init's inline configuration.
         let is_word = |inner: &str| {
             !inner.is_empty()
-                && inner.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+                && inner.chars().all(|c| c.is_ascii_alphanumeric() || "_-.[]".contains(c))
         };
         let mistyped = line.match_indices('{').find_map(|(start, _)| {
             let inner = line[start + 1..].split_once('}')?.0;
@@ -35,6 +35,13 @@ impl Cmdline {
             let is_wrapped = line[..start].ends_with(['{', '$']);
             (is_word(inner.trim()) && (is_wrapped || !is_known)).then_some((inner, is_known))
         });
+        let is_unclosed = |name: &&str| {
+            let opening = format!("{{{name}");
+            line.split(' ').any(|word| word.ends_with(&opening))
+        };
+        if let Some(name) = PLACEHOLDERS.into_iter().find(is_unclosed) {
+            return Err(format!("has {{{name} with no closing brace. Add one."));
+        }
         let all = PLACEHOLDERS.map(|name| format!("{{{name}}}")).join(", ");
         match mistyped {
             Some((name, true)) => {
