@@ -42,7 +42,14 @@ async fn a_stall_shows_for_as_long_as_it_lasts_though_all_pods_are_available() -
     lab.edit("DiscoveryService", "ds", json!({ "debug": true })).await?;
     expect_state(&lab, "web", "Stalled/Refused").await?;
     expect_state(&lab, "ds", "Stalled/Refused").await?;
-    let table = lab.orlop.output(&["status"]).await?.success()?;
+    let table = lab
+        .orlop
+        .clone()
+        .without("envoy-helper-image")
+        .without("log-level")
+        .output(&["status"])
+        .await?
+        .success()?;
     assert_eq!(table.matches("Deployments are frozen").count(), 2, "{table}");
     Ok(())
 }
