@@ -7,6 +7,7 @@ pub mod controllers;
 mod cli;
 mod crds;
 mod list;
+mod manifests;
 mod output;
 mod plan;
 mod rbac;

@@ -1,6 +1,5 @@
 //! `orlop validate`.
 
-mod input;
 mod rivals;
 
 use std::fmt::Write;
@@ -8,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::controllers::Entry;
-use crate::output;
+use crate::{manifests, output};
 
 #[derive(clap::Args)]
 #[group(id = "validate-flags")]
@@ -22,8 +21,8 @@ pub(crate) fn run(entries: &[Entry], flags: &Flags) -> anyhow::Result<ExitCode> 
     let checks: Vec<_> = entries.iter().map(|entry| (entry.validator)()).collect();
     let (mut text, mut rivals) = (String::new(), rivals::Rivals::default());
     let (mut valid, mut invalid, mut skipped, mut unreadable) = (0, 0, 0, 0);
-    for file in flags.filename.iter().flat_map(|path| input::files(path)) {
-        let objects = match input::read(&file) {
+    for file in flags.filename.iter().flat_map(|path| manifests::files(path)) {
+        let objects = match manifests::read(&file) {
             Ok(objects) => objects,
             Err(error) => {
                 writeln!(text, "{}: {error}", file.display())?;

@@ -11,7 +11,7 @@ const MAX_MIB: u64 = 16;
 const MAX_DEPTH: usize = 100;
 
 /// `path` itself, or the manifests below it in order. Hidden entries and links to folders are left out.
-pub(super) fn files(path: &Path) -> Vec<PathBuf> {
+pub(crate) fn files(path: &Path) -> Vec<PathBuf> {
     let Ok(entries) = fs::read_dir(path) else { return vec![path.into()] };
     let wanted = |entry: &fs::DirEntry| {
         let name = entry.file_name().to_string_lossy().to_lowercase();
@@ -25,7 +25,7 @@ pub(super) fn files(path: &Path) -> Vec<PathBuf> {
 }
 
 /// The objects in a file, with lists taken apart.
-pub(super) fn read(path: &Path) -> Result<Vec<Value>> {
+pub(crate) fn read(path: &Path) -> Result<Vec<Value>> {
     let source: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
