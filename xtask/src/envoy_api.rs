@@ -26,33 +26,82 @@ pub(crate) fn descriptors() -> Result<Vec<u8>> {
     let mut set = FileDescriptorSet::decode(&std::fs::read(shipped)?[..])?;
     // Comments are four fifths of it, and would all stay in memory.
     set.file.iter_mut().for_each(|file| file.source_code_info = None);
-    set.file.extend(["xds.type.v3", "udpa.type.v1"].map(typed_struct));
+    let mut earlier = Vec::from_iter(
+        set.file
+            .iter()
+            .filter_map(|file| file.name.clone())
+            .filter(|name| name.starts_with("xds/") || name == "google/protobuf/struct.proto"),
+    );
+    for (package, messages) in MISSING {
+        let file = file(package, messages, earlier.clone());
+        earlier.extend(file.name.clone());
+        set.file.push(file);
+    }
     Ok(set.encode_to_vec())
 }
 
-/// The wrapper in which users can pass Envoy an extension that we do not know.
-fn typed_struct(package: &str) -> FileDescriptorProto {
-    let field = |name: &str, number, type_: Type, type_name: Option<&str>| FieldDescriptorProto {
-        name: Some(name.into()),
-        number: Some(number),
-        label: Some(Label::Optional.into()),
-        r#type: Some(type_.into()),
-        type_name: type_name.map(String::from),
-        ..FieldDescriptorProto::default()
+/// Messages that Envoy knows and `envoy-types` leaves out, by package.
+///
+/// Each is its name, and then its fields in the order of their numbers, as `name:type` or `name:[type]`.
+const MISSING: [(&str, &[&str]); 3] = [
+    ("udpa.type.v1", &[TYPED_STRUCT]),
+    (
+        "xds.type.v3",
+        &[
+            TYPED_STRUCT,
+            "Int64Range start:int64 end:int64",
+            "Int32Range start:int32 end:int32",
+            "DoubleRange start:double end:double",
+        ],
+    ),
+    (
+        "xds.type.matcher.v3",
+        &[
+            "CelMatcher expr_match:.xds.type.v3.CelExpression description:string",
+            "HttpAttributesCelMatchInput",
+            "IPMatcher range_matchers:[IPRanges]",
+            "IPRanges ranges:[.xds.core.v3.CidrRange] on_match:Matcher.OnMatch exclusive:bool",
+            "ServerNameMatcher domain_matchers:[Domains]",
+            "Domains domains:[string] on_match:Matcher.OnMatch",
+            "Int64RangeMatcher range_matchers:[Int64Ranges]",
+            "Int64Ranges ranges:[.xds.type.v3.Int64Range] on_match:Matcher.OnMatch",
+            "Int32RangeMatcher range_matchers:[Int32Ranges]",
+            "Int32Ranges ranges:[.xds.type.v3.Int32Range] on_match:Matcher.OnMatch",
+            "DoubleRangeMatcher range_matchers:[DoubleRanges]",
+            "DoubleRanges ranges:[.xds.type.v3.DoubleRange] on_match:Matcher.OnMatch",
+        ],
+    ),
+];
+/// The wrapper in which Envoy takes an extension as JSON.
+const TYPED_STRUCT: &str = "TypedStruct type_url:string value:.google.protobuf.Struct";
+
+fn file(package: &str, messages: &[&str], dependency: Vec<String>) -> FileDescriptorProto {
+    let field = |(text, number): (&str, i32)| {
+        let (name, given) = text.split_once(':').unwrap_or_default();
+        let type_ = given.trim_matches(['[', ']']);
+        let scalar = Type::from_str_name(&format!("TYPE_{}", type_.to_uppercase()));
+        FieldDescriptorProto {
+            name: Some(name.into()),
+            number: Some(number),
+            label: Some(if type_ == given { Label::Optional } else { Label::Repeated }.into()),
+            r#type: Some(scalar.unwrap_or(Type::Message).into()),
+            type_name: scalar.is_none().then(|| type_.into()),
+            ..FieldDescriptorProto::default()
+        }
     };
-    let fields = vec![
-        field("type_url", 1, Type::String, None),
-        field("value", 2, Type::Message, Some(".google.protobuf.Struct")),
-    ];
+    let message = |text: &&str| {
+        let mut words = text.split(' ');
+        DescriptorProto {
+            name: words.next().map(String::from),
+            field: words.zip(1..).map(field).collect(),
+            ..Default::default()
+        }
+    };
     FileDescriptorProto {
-        name: Some(format!("{}/typed_struct.proto", package.replace('.', "/"))),
+        name: Some(format!("{}/added.proto", package.replace('.', "/"))),
         package: Some(package.into()),
-        dependency: vec!["google/protobuf/struct.proto".into()],
-        message_type: vec![DescriptorProto {
-            name: Some("TypedStruct".into()),
-            field: fields,
-            ..DescriptorProto::default()
-        }],
+        dependency,
+        message_type: messages.iter().map(message).collect(),
         syntax: Some("proto3".into()),
         ..FileDescriptorProto::default()
     }

@@ -1,5 +1,6 @@
 //! From the JSON form of Envoy's API to protobuf.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use orlop_api::marin3r::ResourceType;
@@ -8,6 +9,7 @@ use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, ReflectMessage};
 use serde_json::Value;
 
+use crate::json::{self, Fault};
 use crate::references::{self, References, part};
 use crate::snapshot::{Encoded, Sockets, message_name};
 
@@ -19,6 +21,10 @@ const DESCRIPTORS: &[u8] = include_bytes!("../envoy-api/descriptors.bin");
 pub(crate) struct Decoder(OnceLock<DescriptorPool>);
 
 impl Decoder {
+    pub(crate) fn pool(&self) -> &DescriptorPool {
+        self.0.get_or_init(|| DescriptorPool::decode(DESCRIPTORS).unwrap_or_default())
+    }
+
     /// Checks the shape only. Envoy checks the values, and its verdict comes as a rejection.
     pub(crate) fn encode(
         &self,
@@ -26,26 +32,21 @@ impl Decoder {
         value: &Value,
         field: &str,
     ) -> Result<(Encoded, References), Problem> {
-        let pool = self.0.get_or_init(|| DescriptorPool::decode(DESCRIPTORS).unwrap_or_default());
+        let pool = self.pool();
         let name = message_name(type_);
         let descriptor = pool
             .get_message_by_name(name)
             .ok_or_else(|| Problem::new(field, "is of a type that this build lacks."))?;
-        let mut track = serde_path_to_error::Track::new();
-        let decoded = DynamicMessage::deserialize(
-            descriptor,
-            serde_path_to_error::Deserializer::new(value, &mut track),
-        );
-        let message = decoded.map_err(|error| {
-            let path = format!("{field}.{}", track.path());
-            Problem::new(
-                path.trim_end_matches(['.', '?']),
-                format!("does not fit {name}: {error}."),
-            )
+        let mut message = json::message(&descriptor, value).map_err(|Fault { path, why }| {
+            Problem::new(format!("{field}{path}"), format!("does not fit {name}: {why}."))
         })?;
+        let own_name = name_of(type_, value);
+        if type_ == ResourceType::Listener {
+            message.set_field_by_name("name", prost_reflect::Value::String(own_name.to_string()));
+        }
         let encoded = Encoded {
             type_,
-            name: name_of(type_, value).into(),
+            name: own_name.into(),
             bytes: message.encode_to_vec(),
             hash: json_hash(value),
             generated: false,
@@ -87,10 +88,16 @@ fn sockets(listener: &DynamicMessage) -> Sockets {
     }
 }
 
-pub(crate) fn name_of(type_: ResourceType, value: &Value) -> &str {
+pub(crate) fn name_of(type_: ResourceType, value: &Value) -> Cow<'_, str> {
     let name = match type_ {
         ResourceType::Endpoint => value["cluster_name"].as_str().or(value["clusterName"].as_str()),
         _ => value["name"].as_str(),
     };
-    name.unwrap_or_default()
+    match name.unwrap_or_default() {
+        // Envoy would make up another each time, and so drain the listener at every edit.
+        "" if type_ == ResourceType::Listener => {
+            format!("unnamed-{:.10}", json_hash(&value["address"])).into()
+        }
+        name => name.into(),
+    }
 }

@@ -39,8 +39,7 @@ pub(super) fn clusters(before: &Set, after: &Set) -> Option<Arc<Set>> {
 /// So one that is renamed is tried under its old name, and one that goes stays for now.
 pub(super) fn listeners(before: &Set, after: &Set) -> Option<Arc<Set>> {
     let is_tried = |new: &Arc<Encoded>| before.resources.values().any(|old| old.hash == new.hash);
-    // Envoy makes up a new name each time for a listener that has none.
-    let removed: Vec<_> = removed(before, after).filter(|old| !old.name.is_empty()).collect();
+    let removed: Vec<_> = removed(before, after).collect();
     if removed.is_empty() || after.resources.values().all(is_tried) {
         return None;
     }

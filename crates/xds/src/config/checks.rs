@@ -1,14 +1,18 @@
 //! Whether one resource is well formed.
 
+use std::borrow::Cow;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use orlop_api::marin3r::{EnvoyResource, ResourceType as Type};
-use orlop_reconcile::is_dns_subdomain;
+use orlop_reconcile::{is_dns_subdomain, is_label_key, is_label_value};
 
 use crate::decoder::name_of;
 
 /// The resource's name in Envoy, or the end of a field's path and what is wrong there.
-pub(super) fn checked_name(resource: &EnvoyResource) -> Result<&str, (&'static str, &'static str)> {
+pub(super) fn checked_name(
+    resource: &EnvoyResource,
+) -> Result<Cow<'_, str>, (&'static str, &'static str)> {
     let EnvoyResource { type_, value, blueprint, .. } = resource;
     let (tls, opaque) = (&resource.generate_from_tls_secret, &resource.generate_from_opaque_secret);
     let secret = |part, name| {
@@ -42,35 +46,32 @@ pub(super) fn checked_name(resource: &EnvoyResource) -> Result<&str, (&'static s
                 "is not a valid label selector. Correct it.",
             ));
         }
-        (_, Some(value), None, None, None) if value.is_object() => name_of(*type_, value),
+        (_, Some(value), None, None, None) if value.is_object() => {
+            return named(name_of(*type_, value));
+        }
         (Type::Endpoint, ..) => {
             return Err(("", "must have just one of value and generateFromEndpointSlices."));
         }
         _ => return Err(("", "must have a value that is an object, and no generator.")),
     };
-    // Envoy makes up a name for a listener that has none.
-    if name.is_empty() && *type_ != Type::Listener {
-        return Err(("", "has no name. Give it one; for an endpoint, a cluster name."));
-    }
-    Ok(name)
+    named(name.into())
+}
+
+fn named(name: Cow<'_, str>) -> Result<Cow<'_, str>, (&'static str, &'static str)> {
+    Some(name)
+        .filter(|name| !name.is_empty())
+        .ok_or(("", "has no name. Give it one; for an endpoint, a cluster name."))
 }
 
 /// A selector, if all its keys and values are valid.
 pub(crate) fn selector(given: &LabelSelector) -> Option<Selector> {
-    let is_value = |text: &str| {
-        let trimmed = text.trim_matches(['-', '_', '.']);
-        text.len() <= 63
-            && trimmed == text
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    let is_key = |key: &str| {
-        let (prefix, name) =
-            key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-        prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_value(name)
-    };
-    let valid =
-        given.match_labels.iter().flatten().all(|(key, value)| is_key(key) && is_value(value))
-            && (given.match_expressions.iter().flatten())
-                .all(|e| is_key(&e.key) && e.values.iter().flatten().all(|value| is_value(value)));
+    let valid = given
+        .match_labels
+        .iter()
+        .flatten()
+        .all(|(key, value)| is_label_key(key) && is_label_value(value))
+        && (given.match_expressions.iter().flatten()).all(|e| {
+            is_label_key(&e.key) && e.values.iter().flatten().all(|value| is_label_value(value))
+        });
     Selector::try_from(given.clone()).ok().filter(|_| valid)
 }

@@ -3,12 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kube::api::ObjectMeta;
 use orlop_api::marin3r::ResourceType as Type;
 use orlop_reconcile::Problem;
 
 use super::Resources;
 use crate::references::References;
 use crate::snapshot::Encoded;
+
+/// On an EnvoyConfig: the clusters that its Envoys have in their bootstrap, with commas between.
+pub(crate) const STATIC_CLUSTERS: &str = "orlop.dev/static-clusters";
+
+/// Those, and the one in our own bootstrap.
+pub(crate) fn static_clusters(config: &ObjectMeta) -> impl Iterator<Item = &str> {
+    let named = config.annotations.iter().filter_map(|all| all.get(STATIC_CLUSTERS));
+    named.flat_map(|list| list.split(',')).map(str::trim).chain(["xds_cluster"])
+}
 
 /// The resource that names another.
 #[derive(Debug)]
@@ -81,9 +91,9 @@ impl Links {
             });
             for ((type_, name), count) in references {
                 let gap = || Gap { by: by.clone(), type_: *type_, name: name.clone() };
-                if !all.contains(&(*type_, name)) {
+                if !all.contains(&(*type_, name.into())) {
                     links.dangling.push(gap());
-                } else if generated.contains(&(*type_, name)) {
+                } else if generated.contains(&(*type_, name.into())) {
                     links.generated.push(gap());
                 } else if *type_ == Type::Cluster {
                     *links.cluster_uses.entry(name.clone()).or_default() += count;

@@ -4,6 +4,7 @@ mod checks;
 mod gaps;
 mod validator;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use base64::Engine;
@@ -16,7 +17,7 @@ use orlop_reconcile::{Problem, is_dns_subdomain, short_hash};
 use serde_json::{Value, json};
 
 pub(crate) use checks::selector;
-pub(crate) use gaps::{Gap, Links};
+pub(crate) use gaps::{Gap, Links, STATIC_CLUSTERS, static_clusters};
 pub use validator::Validator;
 
 use self::checks::checked_name;
@@ -76,7 +77,7 @@ impl Resources {
         for (resource, field) in resources.list.iter().zip(&resources.fields) {
             let name = checked_name(resource)
                 .map_err(|(part, message)| Problem::new(format!("{field}{part}"), message))?;
-            if let Some(first) = names.insert((resource.type_, name), field) {
+            if let Some(first) = names.insert((resource.type_, name.clone()), field) {
                 return Err(Problem::new(
                     field,
                     format!("is called {name:?}, as is {first}. Rename one of them."),
@@ -163,7 +164,7 @@ impl Resources {
     }
 
     /// The type and name of each.
-    pub(crate) fn names(&self) -> impl Iterator<Item = (Type, &str)> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = (Type, Cow<'_, str>)> {
         self.list
             .iter()
             .map(|resource| (resource.type_, checked_name(resource).unwrap_or_default()))

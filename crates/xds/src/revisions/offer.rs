@@ -6,15 +6,11 @@ use kube::api::ObjectMeta;
 use orlop_api::marin3r::ResourceType as Type;
 use orlop_reconcile::Verdict;
 
-use crate::config::Gap;
+use crate::config::{Gap, STATIC_CLUSTERS, static_clusters};
 use crate::snapshot::{Set, Sets};
 use crate::sources::{Generated, Supply};
 use crate::store::Compiled;
 
-/// On an EnvoyConfig: the clusters that its Envoys have in their bootstrap, with commas between.
-const STATIC_CLUSTERS: &str = "orlop.dev/static-clusters";
-/// The one in our own bootstrap.
-const XDS_CLUSTER: &str = "xds_cluster";
 const SENTENCES: usize = 5;
 
 pub(super) struct Offer<'a> {
@@ -32,13 +28,10 @@ impl<'a> Offer<'a> {
                 (&*generator.key, supply.generated.get(&generator.key)?),
             ))
         });
-        let named = config.annotations.iter().filter_map(|all| all.get(STATIC_CLUSTERS));
-        let static_clusters =
-            named.flat_map(|list| list.split(',')).map(str::trim).chain([XDS_CLUSTER]);
         Self {
             compiled,
             generated: generated.collect(),
-            static_clusters: static_clusters.collect(),
+            static_clusters: static_clusters(config).collect(),
         }
     }
 

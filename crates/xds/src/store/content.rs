@@ -71,7 +71,7 @@ fn compile(resources: &Resources, decoder: &Decoder) -> Result<Compiled, Problem
     let links = Links::of(resources, &written);
     let mut written: Vec<_> = written.into_iter().map(|(encoded, ..)| Arc::new(encoded)).collect();
     // Envoy asks for this layer first, and without it would wait 15 s.
-    if !resources.names().any(|name| name == (Type::Runtime, "runtime")) {
+    if !resources.names().any(|name| name == (Type::Runtime, "runtime".into())) {
         let layer = json!({ "name": "runtime", "layer": {} });
         written.push(Arc::new(decoder.encode(Type::Runtime, &layer, "")?.0));
     }
