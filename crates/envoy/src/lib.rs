@@ -21,6 +21,7 @@ mod checks;
 mod controller;
 mod discovery_service;
 mod envoy_deployment;
+mod pod_values;
 mod pods;
 mod pruned;
 mod report;

@@ -1,16 +1,22 @@
-//! `orlop validate`, which makes the same checks as a pass.
+//! `orlop validate`, which makes the checks of a pass, and those that a pass leaves to the API server.
 
 use orlop_reconcile::{Problem, check_as};
 use serde_json::Value;
 
-use crate::{certificate, discovery_service, envoy_deployment};
+use crate::{certificate, discovery_service, envoy_deployment, pod_values};
 
 /// What is wrong with a manifest, or `None` if it is not of one of this controller's kinds.
 pub fn validate(manifest: &Value) -> Option<Vec<Problem>> {
-    check_as(manifest, envoy_deployment::problems)
-        .or_else(|| check_as(manifest, discovery_service::problems))
-        .or_else(|| check_as(manifest, certificate::problems))
-        .or_else(|| mistyped_kind(manifest).map(|problem| vec![problem]))
+    check_as(manifest, |fleet| {
+        [envoy_deployment::problems(fleet), pod_values::of_fleet(fleet)].concat()
+    })
+    .or_else(|| {
+        check_as(manifest, |server| {
+            [discovery_service::problems(server), pod_values::of_server(server)].concat()
+        })
+    })
+    .or_else(|| check_as(manifest, certificate::problems))
+    .or_else(|| mistyped_kind(manifest).map(|problem| vec![problem]))
 }
 
 /// Taken for another project's kind, it would pass unchecked.

@@ -50,7 +50,8 @@ pub use error::{Error, ErrorKind};
 pub use hash::{json_hash, short_hash};
 pub use object::{
     ADOPT, MANAGED_BY, MANAGER, Namespaced, ObjectId, ObjectKey, PAUSED, StoredObject,
-    create_params, has_flag, is_dns_label, is_dns_subdomain, is_managed, is_paused,
+    create_params, has_flag, is_dns_label, is_dns_subdomain, is_label_key, is_label_value,
+    is_managed, is_paused,
 };
 pub use queue::backoff::Backoff;
 pub use queue::pass::{Next, Pass};

@@ -36,6 +36,20 @@ pub fn has_flag(meta: &ObjectMeta, annotation: &str) -> bool {
     value.is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
 }
 
+/// Whether a label can have this value.
+pub fn is_label_value(text: &str) -> bool {
+    text.len() <= 63
+        && text.trim_matches(['-', '_', '.']) == text
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+/// Whether a label can have this key.
+pub fn is_label_key(key: &str) -> bool {
+    let (prefix, name) =
+        key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+}
+
 /// Whether `name` may name a namespace.
 pub fn is_dns_label(name: &str) -> bool {
     name.len() <= 63 && is_dns_word(name)

@@ -140,7 +140,8 @@ fn unknown_fields(path: &str, value: &mut Value, schema: &Value, problems: &mut 
             for (key, field) in fields {
                 match schema["properties"].get(key) {
                     Some(inner) => unknown_fields(&format!("{path}.{key}"), field, inner, problems),
-                    None if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
+                    None if schema["x-kubernetes-preserve-unknown-fields"] == true
+                        || schema["additionalProperties"] == true => {}
                     None => problems.push(Problem::new(
                         format!("{path}.{key}"),
                         "is not a field of this kind. Check its spelling.",
