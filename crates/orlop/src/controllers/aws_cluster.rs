@@ -23,6 +23,7 @@ pub const AWS_CLUSTER: Entry = Entry {
     status: |context| Box::pin(orlop_aws_cluster::status(context)),
     build: |matches| Box::pin(build(matches)),
     validator: || Box::new(orlop_aws_cluster::validate),
+    extras: None,
     workloads: &[],
 };
 

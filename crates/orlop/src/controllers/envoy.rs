@@ -9,7 +9,7 @@ use orlop_reconcile::Controller;
 use orlop_xds::Validator;
 
 use super::discovery_service::DISCOVERY_SERVICE;
-use super::{About, Entry, Workload, pull_secrets};
+use super::{About, Entry, Extras, Workload, pull_secrets};
 
 /// The `envoy` controller, and the programs in its pods.
 pub const ENVOY: Entry = Entry {
@@ -31,6 +31,12 @@ pub const ENVOY: Entry = Entry {
             orlop_envoy::validate(manifest).or_else(|| configs.validate(manifest))
         })
     },
+    extras: Some(&Extras {
+        adviser: Some(|| {
+            let configs = Validator::default();
+            Box::new(move |manifest| configs.warnings(manifest))
+        }),
+    }),
     workloads: &[
         DISCOVERY_SERVICE,
         Workload {

@@ -18,5 +18,6 @@ pub const INSTANCE_CLASS: Entry = Entry {
     status: |context| Box::pin(orlop_instance_class::status(context)),
     build: |_| Box::pin(async { Ok(Arc::new(InstanceClassController::default()) as _) }),
     validator: || Box::new(orlop_instance_class::validate),
+    extras: None,
     workloads: &[],
 };

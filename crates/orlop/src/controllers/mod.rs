@@ -37,7 +37,7 @@ pub use pxe::PXE;
 pub use scaling_group::SCALING_GROUP;
 
 /// Gives a manifest's problems, or `None` for a kind that is not its controller's.
-type Validator = Box<dyn Fn(&Value) -> Option<Vec<Problem>>>;
+pub(crate) type Validator = Box<dyn Fn(&Value) -> Option<Vec<Problem>>>;
 
 type Statuses<'a> = LocalBoxFuture<'a, Result<Vec<Status>, Error>>;
 
@@ -55,6 +55,13 @@ pub struct Entry {
     pub(crate) build: fn(&ArgMatches) -> Built<'_>,
     pub(crate) validator: fn() -> Validator,
     pub(crate) workloads: &'static [Workload],
+    pub(crate) extras: Option<&'static Extras>,
+}
+
+/// What few controllers add to the command line.
+pub(crate) struct Extras {
+    /// Like its validator, for what is no error.
+    pub(crate) adviser: Option<fn() -> Validator>,
 }
 
 /// A controller's row in the README.

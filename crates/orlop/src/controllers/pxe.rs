@@ -30,6 +30,7 @@ pub const PXE: Entry = Entry {
     status: |context| Box::pin(orlop_pxe::status(context)),
     build: |matches| Box::pin(build(matches)),
     validator: || Box::new(orlop_pxe::validate),
+    extras: None,
     workloads: &[
         Workload {
             name: "dnsmasq-controller",

@@ -24,6 +24,7 @@ pub const SCALING_GROUP: Entry = Entry {
     status: |context| Box::pin(orlop_scaling_group::status(context)),
     build: |matches| Box::pin(build(matches)),
     validator: || Box::new(orlop_scaling_group::validate),
+    extras: None,
     workloads: &[],
 };
 

@@ -1,13 +1,22 @@
 //! `orlop validate`.
 
-mod rivals;
+mod judge;
+mod metadata;
+mod relations;
+mod schema;
 
-use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use orlop_reconcile::Problem;
+use serde::Serialize;
+use serde_json::Value;
+
 use crate::controllers::Entry;
-use crate::{manifests, output};
+use crate::manifests::{self, Content, Document, text_at};
+use crate::output::{self, Form, Style, Text};
+use judge::Judge;
+use relations::{Reference, Relations};
 
 #[derive(clap::Args)]
 #[group(id = "validate-flags")]
@@ -15,44 +24,202 @@ pub(crate) struct Flags {
     /// A YAML or JSON file, a folder of them, or - for standard input
     #[arg(short, long, value_name = "PATH", required = true, num_args = 1..)]
     filename: Vec<PathBuf>,
+
+    /// The form of the report
+    #[arg(short, long, value_name = "FORM", default_value = "text")]
+    output: Form,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    valid: usize,
+    invalid: usize,
+    /// The objects of other kinds.
+    skipped: usize,
+    /// Files.
+    unreadable: usize,
+    findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    file: String,
+    line: Option<usize>,
+    severity: Severity,
+    /// These three are empty for a finding about a file.
+    kind: String,
+    name: String,
+    field: String,
+    message: String,
+    /// It stands only if no file has what this names.
+    #[serde(skip)]
+    unless: Option<Reference>,
+}
+
+impl Finding {
+    fn new(
+        file: &Path,
+        severity: Severity,
+        object: &Value,
+        Problem { field, message, .. }: Problem,
+    ) -> Self {
+        let [kind, name] =
+            ["/kind", "/metadata/name"].map(|pointer| text_at(object, pointer).into());
+        Self {
+            file: file.display().to_string(),
+            line: None,
+            severity,
+            kind,
+            name,
+            field,
+            message,
+            unless: None,
+        }
+    }
+}
+
+struct Run {
+    judge: Judge,
+    relations: Relations,
+    report: Report,
 }
 
 pub(crate) fn run(entries: &[Entry], flags: &Flags) -> anyhow::Result<ExitCode> {
-    let checks: Vec<_> = entries.iter().map(|entry| (entry.validator)()).collect();
-    let (mut text, mut rivals) = (String::new(), rivals::Rivals::default());
-    let (mut valid, mut invalid, mut skipped, mut unreadable) = (0, 0, 0, 0);
+    let mut run = Run {
+        judge: Judge::new(entries),
+        relations: Relations::default(),
+        report: Report::default(),
+    };
     for file in flags.filename.iter().flat_map(|path| manifests::files(path)) {
-        let objects = match manifests::read(&file) {
-            Ok(objects) => objects,
+        run.report.unreadable += usize::from(!run.check_file(&file));
+    }
+    let Run { mut report, relations, .. } = run;
+    report
+        .findings
+        .retain(|finding| !finding.unless.as_ref().is_some_and(|named| relations.resolves(named)));
+    match flags.output {
+        Form::Json => output::json(&report)?,
+        Form::Text => report.text().print()?,
+    }
+    Ok(if report.invalid + report.unreadable == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Run {
+    /// Returns whether all of it that may be ours could be read.
+    fn check_file(&mut self, file: &Path) -> bool {
+        let about_file = |severity, line, why| Finding {
+            line,
+            ..Finding::new(file, severity, &Value::Null, Problem::new("", why))
+        };
+        let documents = match manifests::read(file) {
+            Ok(documents) => documents,
             Err(error) => {
-                writeln!(text, "{}: {error}", file.display())?;
-                unreadable += 1;
-                continue;
+                self.report.findings.push(about_file(Severity::Error, None, error.to_string()));
+                return false;
             }
         };
-        for object in objects {
-            let mut problems = checks.iter().find_map(|check| check(&object));
-            if let Some(problems) = &mut problems {
-                problems.extend(rivals.check(&object, &file));
-            }
-            match problems {
-                None => skipped += 1,
-                Some(problems) if problems.is_empty() => valid += 1,
-                Some(problems) => {
-                    invalid += 1;
-                    let [kind, name] = [&object["kind"], &object["metadata"]["name"]]
-                        .map(|v| v.as_str().unwrap_or("(unnamed)"));
-                    problems.iter().try_for_each(|problem| {
-                        writeln!(text, "{}: {kind} {name}: {problem}", file.display())
-                    })?;
+        let mut is_readable = true;
+        for document in &documents {
+            match document.content() {
+                Ok(content) => self.check_document(file, document, content),
+                Err((line, why)) => {
+                    let is_foreign =
+                        document.api_version().is_some_and(|given| !self.judge.has_group(given))
+                            && !document.may_be_ours();
+                    let severity = if is_foreign { Severity::Warning } else { Severity::Error };
+                    self.report.findings.push(about_file(severity, Some(line), why));
+                    self.report.skipped += usize::from(is_foreign);
+                    is_readable &= is_foreign;
                 }
             }
         }
+        is_readable
     }
-    write!(text, "{valid} valid, {invalid} invalid, {skipped} of other kinds")?;
-    if unreadable > 0 {
-        write!(text, "; {unreadable} of the files could not be read")?;
+
+    fn check_document(
+        &mut self,
+        file: &Path,
+        document: &Document,
+        Content { objects, mut repeats }: Content,
+    ) {
+        let (mut found, mut paths) = (Vec::new(), Vec::new());
+        for (place, mut object) in objects {
+            self.relations.note(&object);
+            let Some(mut problems) = self.judge.problems(&mut object) else {
+                self.report.skipped += 1;
+                continue;
+            };
+            problems.extend(self.relations.clashes(&object, file));
+            let (finding, before) =
+                (|severity, problem| Finding::new(file, severity, &object, problem), found.len());
+            if problems.is_empty() {
+                self.report.valid += 1;
+                found.extend(
+                    self.judge
+                        .warnings(&object)
+                        .into_iter()
+                        .map(|problem| finding(Severity::Warning, problem)),
+                );
+                for named in relations::references(&object) {
+                    let warning = finding(Severity::Warning, named.problem.clone());
+                    found.push(Finding { unless: Some(named), ..warning });
+                }
+            } else {
+                self.report.invalid += 1;
+                found.extend(problems.into_iter().map(|problem| finding(Severity::Error, problem)));
+            }
+            paths.extend(found[before..].iter().map(|finding| format!("{place}{}", finding.field)));
+            // In a list, it is not known whose key it is.
+            for (line, key) in repeats.extract_if(.., |_| place.is_empty()) {
+                let problem =
+                    Problem::new(key, "is given twice, and only the last counts. Remove one.");
+                self.report
+                    .findings
+                    .push(Finding { line: Some(line), ..finding(Severity::Warning, problem) });
+            }
+        }
+        let lines = document.lines(paths.iter().map(String::as_str));
+        self.report.findings.extend(
+            found
+                .into_iter()
+                .zip(lines)
+                .map(|(finding, line)| Finding { line: Some(line), ..finding }),
+        );
     }
-    output::print(&(text + ".\n"))?;
-    Ok(if invalid + unreadable == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Report {
+    fn text(&self) -> Text {
+        let mut text = Text::default();
+        for Finding { file, line, severity, kind, name, field, message, .. } in &self.findings {
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            let (style, severity) = if *severity == Severity::Error {
+                (Style::Red, "")
+            } else {
+                (Style::Yellow, "warning: ")
+            };
+            let name = if name.is_empty() { "(unnamed)" } else { name };
+            let about =
+                if kind.is_empty() { String::new() } else { format!("{kind} {name}: {field} ") };
+            text.line(style, format_args!("{file}{line}: {severity}{about}{message}"));
+        }
+        let Self { valid, invalid, skipped, unreadable, .. } = self;
+        let unread = if *unreadable > 0 {
+            format!("; {unreadable} of the files could not be read")
+        } else {
+            String::new()
+        };
+        text.line(
+            Style::Plain,
+            format_args!("{valid} valid, {invalid} invalid, {skipped} of other kinds{unread}."),
+        );
+        text
+    }
 }
