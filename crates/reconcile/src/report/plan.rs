@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::ObjectId;
+use crate::{Edit, ObjectId};
 
 /// What a controller would do now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -14,6 +15,8 @@ pub struct Plan {
     pub warnings: Vec<Warning>,
     /// Reads that failed, for want of which the plan may be incomplete.
     pub errors: Vec<String>,
+    /// Where in the cloud it has looked, such as an account and a region.
+    pub scopes: Vec<String>,
 }
 
 /// What a step does to its object.
@@ -39,8 +42,22 @@ impl fmt::Display for Action {
     }
 }
 
+/// Why a change deserves a second look.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Impact {
+    /// Something goes for good.
+    Destroys,
+    /// Traffic loses a way that it has now.
+    Revokes,
+    /// Pods are replaced.
+    Restarts,
+}
+
 /// One step, in words. It is printed and logged, so it must hold no secret.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Change {
     /// What is done.
@@ -51,6 +68,14 @@ pub struct Change {
     pub reason: String,
     /// The fields that change, one to an entry.
     pub details: Vec<String>,
+    /// The same with values, if they are known. Only a plan shows them, and no log.
+    pub edits: Vec<Edit>,
+    /// The harm that it may do.
+    pub impact: Option<Impact>,
+    /// The names of the cloud resources that it mentions by ID.
+    pub names: BTreeMap<String, String>,
+    /// It is one of the calls that set up a new resource, or that prepare one for its deletion.
+    pub is_part: bool,
 }
 
 impl Change {
@@ -61,12 +86,33 @@ impl Change {
         reason: impl Into<String>,
         details: Vec<String>,
     ) -> Self {
-        Self { action, object, reason: reason.into(), details }
+        let (edits, names, impact) =
+            (Vec::new(), BTreeMap::new(), (action == Action::Delete).then_some(Impact::Destroys));
+        Self {
+            action,
+            object,
+            reason: reason.into(),
+            details,
+            edits,
+            impact,
+            names,
+            is_part: false,
+        }
+    }
+
+    /// Adds the values that change. Those of a Deployment's template restart its pods.
+    #[must_use]
+    pub fn with_edits(mut self, edits: Vec<Edit>) -> Self {
+        let is_rollout = self.action == Action::Update
+            && self.object.kind == "Deployment"
+            && edits.iter().any(|edit| edit.field.starts_with("spec.template."));
+        self.impact = self.impact.or(is_rollout.then_some(Impact::Restarts));
+        Self { edits, ..self }
     }
 
     /// Logs that `controller` has made this change.
     pub fn log_applied(&self, controller: &str) {
-        let Self { action, object, reason, details } = self;
+        let Self { action, object, reason, details, .. } = self;
         tracing::info!(controller, %action, %object, reason, details = details.join("; "), "applied");
     }
 }
