@@ -5,9 +5,10 @@ use kube::ResourceExt;
 use orlop_api::update::{AutoscalingStrategy, AutoscalingStrategySpec};
 use orlop_cloud::Conventions;
 use orlop_reconcile::{
-    ADOPT, Action, Change, ObjectId, PAUSED, Problem, Progress, Verdict, Warning, has_flag,
+    ADOPT, Action, Change, Edit, ObjectId, PAUSED, Problem, Progress, Verdict, Warning, has_flag,
     is_paused, oldest,
 };
+use serde_json::json;
 
 use super::command::{self, Command};
 use super::observe::{Observed, target};
@@ -82,12 +83,18 @@ pub(crate) fn plan(strategy: &AutoscalingStrategy, seen: &Observed) -> StrategyP
     let mut details =
         current.map(|current| command::differences(current, &command)).unwrap_or_default();
     details.extend((wanted != replicas).then(|| format!("replicas: {replicas} -> {wanted}")));
+    let mut edits = Edit::between(
+        "spec.template.spec.containers[0].command",
+        &json!(current),
+        &json!(current.map(|_| &command)),
+    );
+    edits.extend(Edit::between("spec.replicas", &json!(replicas), &json!(wanted)));
     plan.awaits_group = built.awaits_group;
     match permitted {
         Err(verdict) => {
             let note = format!(
                 "Once it is taken over, the Deployment changes so: {}.",
-                details.join("; ")
+                Vec::from_iter(edits.iter().map(ToString::to_string)).join("; ")
             );
             plan.preview = [WOULD_BE_LOST, AWAITING_GROUPS]
                 .contains(&verdict.reason)
@@ -105,7 +112,8 @@ pub(crate) fn plan(strategy: &AutoscalingStrategy, seen: &Observed) -> StrategyP
             let command = current.map(|_| command);
             if wanted != replicas || command.as_deref() != current {
                 let reason = format!("it differs from {}", ObjectId::of(strategy));
-                let change = Change::new(Action::Update, ObjectId::of(deployment), reason, details);
+                let change = Change::new(Action::Update, ObjectId::of(deployment), reason, details)
+                    .with_edits(edits);
                 plan.configure = Some(Configure {
                     resource_version: deployment.resource_version(),
                     command,

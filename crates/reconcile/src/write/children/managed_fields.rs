@@ -172,6 +172,51 @@ fn rivals(wanted: &Value, live: &Value) -> Option<Value> {
     (!set.is_empty()).then_some(Value::Object(set))
 }
 
+/// What an apply of `manifest` is about in `live`: the fields that it has, and those that our last apply had.
+pub(super) fn our_part(live: &DynamicObject, manager: &str, manifest: &Value) -> Value {
+    fn part(live: &Value, wanted: &Value, owned: &Value) -> Value {
+        let unless_foreign = |live, wanted: &Value, owned: &Value| {
+            (!wanted.is_null() || !owned.is_null()).then(|| part(live, wanted, owned))
+        };
+        match live {
+            Value::Object(fields) => fields
+                .iter()
+                .filter_map(|(key, value)| {
+                    Some((
+                        key.clone(),
+                        unless_foreign(value, &wanted[key], &owned[format!("f:{key}")])?,
+                    ))
+                })
+                .collect(),
+            Value::Array(items) if items.iter().all(Value::is_object) => {
+                let members = owned.as_object().filter(|members| !members.is_empty());
+                let ours = items.iter().enumerate().filter_map(|(index, item)| {
+                    let is_namesake = |other: &&Value| other["name"] == item["name"];
+                    let wanted = match item["name"].is_null() {
+                        true => wanted.get(index),
+                        false => wanted.as_array().and_then(|all| all.iter().find(is_namesake)),
+                    };
+                    let owned =
+                        members.and_then(|all| all.iter().find(|(member, _)| names(member, item)));
+                    // A list without members is replaced as a whole.
+                    let whole = || members.is_none().then(|| item.clone());
+                    unless_foreign(
+                        item,
+                        wanted.unwrap_or_default(),
+                        owned.map_or(&Value::Null, |(_, set)| set),
+                    )
+                    .or_else(whole)
+                });
+                ours.collect()
+            }
+            _ => live.clone(),
+        }
+    }
+    let ours =
+        live.managed_fields().iter().find(|entry| is(entry, "Apply") && is_of(entry, manager));
+    part(&json!(live), manifest, ours.map_or(&Value::Null, fields))
+}
+
 /// The fields of `wanted` that `live` has otherwise, for people to read. Values may be secret.
 pub(super) fn differing_paths(wanted: &Value, live: &Value) -> Vec<String> {
     fn walk(path: String, wanted: &Value, live: &Value, found: &mut Vec<String>) {

@@ -27,7 +27,7 @@ pub use security::unprivileged;
 pub use step::ChildStep;
 use step::Write;
 
-use crate::{Action, Change, MANAGER, ObjectId, is_managed, is_paused, json_hash};
+use crate::{Action, Change, Edit, MANAGER, ObjectId, is_managed, is_paused, json_hash};
 
 const HASH: &str = "orlop.dev/desired-hash";
 
@@ -225,7 +225,24 @@ impl Child {
         }
         let preparation = (!preparation.is_null()).then_some(preparation);
         let manifest = self.stamped(manifest, Some(live));
-        step(Action::Update, reason, details, Write::Update { manifest, preparation })
+        let edits = self.edits(live, &manifest);
+        let change = Change::new(Action::Update, id, reason, details).with_edits(edits);
+        let write = Write::Update { manifest, preparation };
+        Ok(Some(ChildStep {
+            resource: self.resource.clone(),
+            manager: self.manager,
+            change,
+            write,
+        }))
+    }
+
+    fn edits(&self, live: &DynamicObject, manifest: &Value) -> Vec<Edit> {
+        let ours = managed_fields::our_part(live, self.manager, manifest);
+        let mut edits = Edit::of_object(&self.resource.kind, &ours, manifest);
+        edits.retain(|edit| {
+            !(edit.field.ends_with(HASH) || ["apiVersion", "kind"].contains(&&*edit.field))
+        });
+        edits
     }
 
     /// What an earlier controller of `live` has written: the owner reference or, if that is lost, a label.
