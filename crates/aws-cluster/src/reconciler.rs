@@ -126,9 +126,11 @@ fn carry_out<F: ClusterKind>(
     let Verdict { reason, message, .. } = plan.verdict();
     let NetworkPlan { steps, record, cause, findings, unready, .. } = plan;
     let (mut object, id, deleting) = (stored.clone(), ObjectId::of(stored), stored.is_deleting());
-    let mut decision = Decision::of(steps.drain(..).map(|step| {
-        let change = step.change(&id, *cause);
-        Call::new(account, step, change, record, now)
+    let steps = std::mem::take(steps);
+    let mut decision = Decision::of(steps.iter().map(|step| {
+        let mut change = step.change(&id, *cause);
+        plan::annotate(&mut change, step, &steps, &account.state.resources);
+        Call::new(account, step.clone(), change, record, now)
     }));
     decision.halts = apply::is_hopeless;
     if !deleting {

@@ -11,6 +11,7 @@ mod layout;
 mod parts;
 mod placement;
 mod planner;
+mod review;
 mod step;
 mod subnets;
 mod teardown;
@@ -21,6 +22,7 @@ use orlop_reconcile::Verdict;
 pub(crate) use parts::{Part, PartVerdicts};
 use planner::Planner;
 pub(crate) use planner::{NetworkPlan, ObservedNetwork};
+pub(crate) use review::annotate;
 pub(crate) use step::Step;
 
 /// The plan for a cluster that should exist, or why nothing at all may be written.

@@ -257,7 +257,11 @@ impl<'a> Planner<'a> {
     pub(super) fn step(&mut self, slot: &Slot, needs: &[&Ref], write: Write) {
         let runnable = needs.iter().all(|need| need.usable);
         let (kind, title) = (slot.kind, slot.title.clone());
-        self.wait(format!("{kind:?} {title} is being set up."));
+        let is_built = self.observed.record.endpoint.is_some();
+        self.wait(format!(
+            "{kind:?} {title} is being {}.",
+            if is_built { "updated" } else { "set up" }
+        ));
         self.push(kind, title, write, runnable);
     }
 

@@ -72,7 +72,7 @@ fn details(write: &Write) -> Vec<String> {
         Write::SetAttributes { attributes, .. } => {
             return attributes.iter().map(|(key, value)| format!("set {key} to {value}")).collect();
         }
-        // Values stay out, as people keep all sorts of things in tags.
+        // These go into logs and Events, and people keep all sorts of things in tags.
         Write::Tag { tags, .. } => return each("tag", tags.keys()),
         Write::Untag { keys, .. } => return each("untag", keys),
         _ => return Vec::new(),

@@ -6,6 +6,7 @@ use orlop_reconcile::Verdict;
 use super::Part;
 use super::planner::Planner;
 use crate::names::{OWNER_TAG, SLOT_TAG};
+use crate::ownership::is_bastion;
 
 const BLOCKERS_SHOWN: usize = 8;
 
@@ -90,8 +91,8 @@ impl Planner<'_> {
         let settled =
             self.await_unseen() && ours.heads().all(|resource| resource.kind == Kind::Vpc);
         ours.vpcs.iter().for_each(|vpc| self.delete(&vpc.head(), settled));
-        if no_nat && !self.decision.steps.is_empty() {
-            self.name_blockers();
+        if !self.decision.steps.is_empty() {
+            self.name_blockers(no_nat);
         }
         self.warn_of_what_stays();
         Ok(())
@@ -157,7 +158,27 @@ impl Planner<'_> {
         accounted
     }
 
-    fn name_blockers(&mut self) {
+    /// Whether it is an interface of something of ours, and so goes by itself.
+    fn goes_with_ours(&self, resource: &Head<'_>) -> bool {
+        // AWS tells only in the description, as in `ELB net/<name>/<ID>` and `Interface for NAT Gateway <ID>`.
+        let balancer = self
+            .observed
+            .record
+            .balancer
+            .as_ref()
+            .map_or_else(|| self.model.balancer_name(), |built| built.name.clone());
+        let is_named = |word: &str| word == balancer || self.is_ours(word);
+        let of_bastion = |id: &String| {
+            self.ours.groups.iter().any(|group| group.id == *id && is_bastion(&group.head()))
+        };
+        let interface = self.all.interfaces.iter().find(|interface| interface.id == resource.id);
+        interface.is_some_and(|interface| {
+            resource.name.split([' ', '/']).any(is_named) || interface.groups.iter().any(of_bastion)
+        })
+    }
+
+    /// Warns of them from the start. They are the verdict once the teardown `has_reached` them.
+    fn name_blockers(&mut self, has_reached: bool) {
         let (all, mut blockers) = (self.all, Vec::new());
         let any_ours = |groups: &[String]| groups.iter().any(|id| self.is_ours(id));
         for resource in all.heads().filter(|resource| !self.is_ours(resource.id)) {
@@ -195,6 +216,8 @@ impl Planner<'_> {
             };
             blockers.extend(blocks.then_some(resource));
         }
+        let has_strangers = blockers.iter().any(|resource| !self.goes_with_ours(resource));
+        blockers.retain(|resource| !(has_strangers && self.goes_with_ours(resource)));
         if blockers.is_empty() {
             return;
         }
@@ -209,7 +232,12 @@ impl Planner<'_> {
             "These are not ours to delete, and hold up the teardown: {}. Remove any that do not go by themselves.",
             named.join(", ")
         );
-        self.note(Verdict::waiting("DeletionBlocked", message));
+        if has_strangers {
+            self.warn("DeletionBlocked", message.clone());
+        }
+        if has_reached {
+            self.note(Verdict::waiting("DeletionBlocked", message));
+        }
     }
 
     fn delete(&mut self, resource: &Head<'_>, runnable: bool) {
