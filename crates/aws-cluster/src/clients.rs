@@ -24,6 +24,13 @@ impl Clients {
         Self(Source::Injected(client))
     }
 
+    pub(crate) async fn connected(&self) -> Vec<Arc<dyn Network>> {
+        match &self.0 {
+            Source::Injected(client) => vec![client.clone()],
+            Source::PerRegion(_, cache) => cache.lock().await.values().cloned().collect(),
+        }
+    }
+
     pub(crate) async fn get(&self, region: &str) -> Result<Arc<dyn Network>, Error> {
         let (regions, mut cache) = match &self.0 {
             Source::Injected(client) => return Ok(client.clone()),

@@ -121,7 +121,11 @@ impl Controller for AwsClusterController {
     }
 
     async fn plan(&self, context: Context) -> Result<Plan, Error> {
-        self.passes(&context).preview().await
+        let mut plan = self.passes(&context).preview().await?;
+        for client in self.clients.connected().await {
+            plan.scopes.extend(client.scope().await);
+        }
+        Ok(plan)
     }
 }
 

@@ -13,6 +13,11 @@ pub trait NodeGroups: Send + Sync {
     /// How this cloud spells and compares things.
     fn conventions(&self) -> Conventions;
 
+    /// Where it looks, in words for a plan.
+    async fn scope(&self) -> Option<String> {
+        None
+    }
+
     /// Every group that carries `owner`, from all pages, with a [`Gap`] wherever one may be hiding.
     async fn list(&self, owner: &Tag) -> Result<Listing, Error>;
 

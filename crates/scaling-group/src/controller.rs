@@ -173,7 +173,9 @@ impl Controller for ScalingGroupController {
     }
 
     async fn plan(&self, context: Context) -> Result<Plan, Error> {
-        self.passes(&context).0.preview().await
+        let mut plan = self.passes(&context).0.preview().await?;
+        plan.scopes.extend(self.cloud.scope().await);
+        Ok(plan)
     }
 }
 

@@ -15,6 +15,7 @@ const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 pub struct AutoScalingGroups {
     auto_scaling: aws_sdk_autoscaling::Client,
     ec2: aws_sdk_ec2::Client,
+    sts: aws_sdk_sts::Client,
 }
 
 impl AutoScalingGroups {
@@ -23,6 +24,7 @@ impl AutoScalingGroups {
         Self {
             auto_scaling: client!(aws_sdk_autoscaling, config),
             ec2: client!(aws_sdk_ec2, config),
+            sts: client!(aws_sdk_sts, config),
         }
     }
 
@@ -33,6 +35,10 @@ impl AutoScalingGroups {
 
 #[async_trait]
 impl NodeGroups for AutoScalingGroups {
+    async fn scope(&self) -> Option<String> {
+        super::scope::scope(&self.sts).await
+    }
+
     fn conventions(&self) -> Conventions {
         Conventions { lowercase_node_groups: true, ..Conventions::new("aws") }
     }

@@ -12,6 +12,7 @@ mod auto_scaling;
 mod error;
 mod launch_template;
 mod network;
+mod scope;
 mod whole_reply;
 
 use aws_config::environment::EnvironmentVariableRegionProvider;

@@ -45,6 +45,13 @@ impl ScaleSets {
 
 #[async_trait]
 impl NodeGroups for ScaleSets {
+    async fn scope(&self) -> Option<String> {
+        Some(format!(
+            "Azure subscription {}, resource group {}",
+            self.subscription, self.resource_group
+        ))
+    }
+
     fn conventions(&self) -> Conventions {
         Conventions { ids_ignore_case: true, role_required: true, ..Conventions::new("azure") }
     }

@@ -136,6 +136,10 @@ impl InstanceGroups {
 
 #[async_trait]
 impl NodeGroups for InstanceGroups {
+    async fn scope(&self) -> Option<String> {
+        Some(format!("GCP project {}", self.project))
+    }
+
     fn conventions(&self) -> Conventions {
         Conventions { image_prefix: BASE, ..Conventions::new("gce") }
     }

@@ -39,6 +39,11 @@ pub mod attribute {
 /// EC2 and Elastic Load Balancing, in one region.
 #[async_trait]
 pub trait Network: Send + Sync {
+    /// Where it looks, in words for a plan.
+    async fn scope(&self) -> Option<String> {
+        None
+    }
+
     /// The zones that are available, without local and wavelength zones.
     async fn zones(&self) -> Result<Vec<String>, Error>;
 

@@ -131,7 +131,13 @@ impl World {
         let actions = calls.map(|call| call.field("Action").to_owned());
         let own = self.cluster.writes()?.into_iter().filter(|write| write.user == CONTROLLER_USER);
         let in_cluster = own.map(|write| format!("{write:?}"));
-        Ok(in_cluster.chain(actions.filter(|action| !action.starts_with("Describe"))).collect())
+        Ok(in_cluster
+            .chain(
+                actions.filter(|action| {
+                    !["Describe", "Get"].iter().any(|read| action.starts_with(read))
+                }),
+            )
+            .collect())
     }
 
     /// A loop, with the number of objects in its collections.

@@ -62,6 +62,7 @@ impl Regions for SdkRegions {
 pub struct SdkNetwork {
     reads: Clients,
     writes: Clients,
+    sts: aws_sdk_sts::Client,
 }
 
 #[derive(Clone, Debug)]
@@ -99,12 +100,16 @@ impl SdkNetwork {
         };
         // A retry after a lost reply would make a second resource, or pass for a refusal.
         let once = config.to_builder().retry_config(RetryConfig::disabled()).build();
-        Self { reads: clients(config), writes: clients(&once) }
+        Self { reads: clients(config), writes: clients(&once), sts: client!(aws_sdk_sts, config) }
     }
 }
 
 #[async_trait]
 impl Network for SdkNetwork {
+    async fn scope(&self) -> Option<String> {
+        super::scope::scope(&self.sts).await
+    }
+
     async fn zones(&self) -> Result<Vec<String>, Error> {
         ec2_reads::zones(&self.reads.ec2).await
     }

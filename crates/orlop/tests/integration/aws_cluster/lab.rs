@@ -39,7 +39,10 @@ impl Lab {
     }
 
     pub(crate) fn aws_writes(&self) -> Vec<String> {
-        self.actions().into_iter().filter(|action| !action.starts_with("Describe")).collect()
+        self.actions()
+            .into_iter()
+            .filter(|action| !["Describe", "Get"].iter().any(|read| action.starts_with(read)))
+            .collect()
     }
 
     /// Checks that more passes, a restart and `plan` write nothing, and that RBAC refused nothing.

@@ -67,7 +67,7 @@ impl Api for Recorder {
     async fn answer(&self, request: &Request, fault: Option<Fault>) -> Result<Reply> {
         // Reads draw numbers too, so none may come between a seed and its write.
         let mut writes = self.writes.lock().await;
-        if request.field("Action").starts_with("Describe") {
+        if ["Describe", "Get"].iter().any(|read| request.field("Action").starts_with(read)) {
             return self.moto.answer(request, fault).await;
         }
         let scope: Vec<_> = request.header("authorization").split('/').collect();
