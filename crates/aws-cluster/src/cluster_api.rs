@@ -2,7 +2,7 @@
 
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
-use orlop_reconcile::{Discovery, Error};
+use orlop_reconcile::{Discovery, Error, list};
 
 pub(crate) const GROUP: &str = "cluster.x-k8s.io";
 pub(crate) const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
@@ -50,6 +50,18 @@ impl Owner {
         let resource = Discovery::new(client).kind(GROUP, "Cluster").await?;
         let unread = Self { name, resource, ..Self::default() };
         unread.again(client, owned.namespace.as_deref().unwrap_or_default()).await.map(Some)
+    }
+
+    /// The Cluster that will own an AWSCluster once Cluster API has seen it. If there is none, one of its name that does not exist.
+    pub(crate) async fn future(client: &Client, owned: &ObjectMeta) -> Result<Self, Error> {
+        let (name, mut clusters) = (owned.name.clone().unwrap_or_default(), Vec::new());
+        if let Some(resource) = Discovery::new(client).kind(GROUP, "Cluster").await? {
+            let namespace = owned.namespace.as_deref().unwrap_or_default();
+            clusters = list(&Api::namespaced_with(client.clone(), namespace, &resource)).await?;
+        }
+        let found =
+            clusters.into_iter().map(Self::of).find(|cluster| cluster.infrastructure == name);
+        Ok(found.unwrap_or(Self { name, ..Self::default() }))
     }
 
     /// As it is now.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use orlop_cloud::network::Network;
-use orlop_reconcile::{Error, MANAGER, Problem, Reader, Verdict};
+use orlop_reconcile::{Error, MANAGER, PREVIEWED, Problem, Reader, Verdict, has_flag};
 
 use crate::aws_state::{self, AwsState};
 use crate::brake::Brake;
@@ -24,6 +24,8 @@ pub(crate) struct Observed {
     pub(crate) unsupported: Option<Unsupported>,
     /// Which machines a take-over cuts off, or would.
     pub(crate) cut_off: Option<String>,
+    /// What a preview has looked past, with a reason.
+    pub(crate) foreseen: Option<(&'static str, String)>,
 }
 
 pub(crate) enum Situation {
@@ -63,7 +65,11 @@ pub(crate) async fn observe<F: ClusterKind>(
 ) -> Result<Observed, Error> {
     let (deleting, manager) = (object.is_deleting(), object.annotations().get(MANAGED_BY));
     let cut_off = cut_off(object, read).await;
-    let early = |situation| Ok(Observed { situation, unsupported: None, cut_off: cut_off.clone() });
+    let early = |situation| {
+        Ok(Observed { situation, unsupported: None, cut_off: cut_off.clone(), foreseen: None })
+    };
+    let (is_preview, mut foreseen) =
+        (read.is_plan() && has_flag(&object.metadata, PREVIEWED), None);
     let is_ours = match settings.mode {
         Mode::Standalone => manager.is_none(),
         Mode::Alongside => manager.is_some_and(|manager| manager == MANAGER),
@@ -86,7 +92,13 @@ pub(crate) async fn observe<F: ClusterKind>(
             }
             owner => owner?,
         };
-        let known = owner.as_ref().is_some_and(|owner| owner.exists || deleting);
+        let is_assumed = is_preview && !deleting && owner.is_none();
+        if is_assumed {
+            let future = owner.insert(Owner::future(read.client(), &object.metadata).await?);
+            let note = "No Cluster names it in spec.infrastructureRef yet. The plan assumes one of the same name.";
+            foreseen = (!future.exists).then(|| ("AwaitingOwner", note.into()));
+        }
+        let known = owner.as_ref().is_some_and(|owner| owner.exists || deleting || is_assumed);
         if !(known || deleting && object.annotations().contains_key(RECORD)) {
             return early(Situation::AwaitingOwner);
         }
@@ -112,21 +124,17 @@ pub(crate) async fn observe<F: ClusterKind>(
         return early(Situation::Held(verdict));
     }
     let unsupported = Unsupported::find(&model, &object.spec);
-    let situation = if let Some(verdict) = refusal::<F>(&model, &record, &unsupported, deleting) {
+    let mut held = match refusal::<F>(&model, &record, &unsupported, deleting) {
+        None => identity::why_not_allowed(read.client(), &model.namespace).await?,
+        refusal => refusal,
+    };
+    if held.is_none() && deleting && F::FAMILY == ApiFamily::Current {
+        held = awaited_machines(&model, read).await?;
+        // A preview is asked what the teardown would do in the end.
+        foreseen = held.take_if(|_| is_preview).map(|wait| (wait.reason, wait.message));
+    }
+    let situation = if let Some(verdict) = held {
         Situation::Held(verdict)
-    } else if let Some(verdict) = identity::why_not_allowed(read.client(), &model.namespace).await?
-    {
-        Situation::Held(verdict)
-    } else if deleting
-        && F::FAMILY == ApiFamily::Current
-        && let Some(machine) =
-            machines::list(read.client(), &model.namespace, &model.cluster).await?.first()
-    {
-        let machine = machine.name_any();
-        let message = format!(
-            "The teardown waits until the cluster's AWSMachines, such as {machine}, are gone."
-        );
-        Situation::Held(Verdict::waiting("AwaitingMachines", message))
     } else {
         let brake = Brake::new(object, owner).into();
         let account =
@@ -134,7 +142,18 @@ pub(crate) async fn observe<F: ClusterKind>(
         read.tolerate(account.map_err(failure::error))
             .map_or(Situation::AwsUnreadable, Situation::Read)
     };
-    Ok(Observed { situation, unsupported: Some(unsupported), cut_off })
+    Ok(Observed { situation, unsupported: Some(unsupported), cut_off, foreseen })
+}
+
+async fn awaited_machines(model: &Model, read: &Reader<'_>) -> Result<Option<Verdict>, Error> {
+    let all = machines::list(read.client(), &model.namespace, &model.cluster).await?;
+    Ok(all.first().map(|machine| {
+        let message = format!(
+            "The teardown waits until the cluster's AWSMachines, such as {}, are gone.",
+            machine.name_any()
+        );
+        Verdict::waiting("AwaitingMachines", message)
+    }))
 }
 
 /// Before the object is handed over, only a plan asks.

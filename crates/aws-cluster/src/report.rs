@@ -36,6 +36,7 @@ pub(crate) fn report<F: ClusterKind>(
     let (id, mut report) = (ObjectId::of(&object), Report::default());
     let warning = |reason, note: &str| Warning::new(id.clone(), reason, note);
     report.warnings.extend(seen.cut_off.iter().map(|note| warning("MachinesLackGroups", note)));
+    report.hints.extend(seen.foreseen.iter().map(|(reason, note)| warning(reason, note)));
     let (mut parts, mut pause) = (None, settings.resync_interval);
     let verdict = match (&seen.situation, planned) {
         (Situation::NotOurs, _) => {

@@ -153,6 +153,9 @@ impl Controller for EnvoyController {
         let mut plan = self.passes(&context, Arc::default()).preview().await?;
         let limits = Pass::new(Duration::from_secs(10 * 60), context.stop.clone());
         limits.observe(self.warn_of_takeover(&context, &mut plan)).await?;
+        limits
+            .observe(crate::envoy_deployment::warn_of_restarts(&context, &self.settings, &mut plan))
+            .await?;
         Ok(plan)
     }
 }

@@ -49,7 +49,7 @@ pub use controller::permission::Permission;
 pub use error::{Error, ErrorKind};
 pub use hash::{json_hash, short_hash};
 pub use object::{
-    ADOPT, MANAGED_BY, MANAGER, Namespaced, ObjectId, ObjectKey, PAUSED, StoredObject,
+    ADOPT, MANAGED_BY, MANAGER, Namespaced, ObjectId, ObjectKey, PAUSED, PREVIEWED, StoredObject,
     create_params, has_flag, is_dns_label, is_dns_subdomain, is_label_key, is_label_value,
     is_managed, is_paused,
 };

@@ -15,6 +15,9 @@ pub const PAUSED: &str = "orlop.dev/paused";
 /// The annotation by which a user agrees that a take-over drops what the spec does not have.
 pub const ADOPT: &str = "orlop.dev/adopt";
 
+/// The annotation of an object that a plan imagines as applied or deleted. It is never stored.
+pub const PREVIEWED: &str = "orlop.dev/previewed";
+
 /// The parameters of a create in the name of [`MANAGER`].
 pub fn create_params() -> PostParams {
     PostParams { field_manager: Some(MANAGER.into()), dry_run: false }

@@ -3,6 +3,7 @@
 mod children;
 mod names;
 mod observe;
+mod outlook;
 mod plan;
 mod pod;
 mod reconciler;
@@ -10,5 +11,6 @@ mod reconciler;
 mod tests;
 mod validate;
 
+pub(crate) use outlook::warn_of_restarts;
 pub(crate) use reconciler::FleetReconciler;
 pub(crate) use validate::problems;
