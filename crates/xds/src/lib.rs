@@ -19,6 +19,7 @@ mod ads;
 mod config;
 mod controller;
 mod decoder;
+pub mod inspect;
 mod json;
 mod references;
 mod revisions;

@@ -21,6 +21,10 @@ pub(crate) struct StreamReport {
     pub(crate) ack_states: BTreeMap<Type, AckState>,
     /// It has accepted all of that revision, whatever it makes of later endpoints and secrets.
     pub(crate) has_accepted: bool,
+    /// The UID of the last revision of which it has accepted all.
+    pub(crate) running: Option<String>,
+    /// The UID of the last one of which it has rejected a part.
+    pub(crate) rejected: Option<String>,
     /// It has never accepted all that it needs to serve.
     pub(crate) is_starting: bool,
     /// Since when something has been pending.
@@ -157,8 +161,12 @@ impl Member {
             || client.has_accepted != has_accepted;
         // A pass notes how long it takes, in case it never answers.
         let has_fallen_behind = is_pending && client.pending_since.is_none();
+        let rejects = ack_states.values().any(|state| matches!(state, AckState::Rejected(_)));
+        let current_if = |holds: bool| session.revision().filter(|_| holds).cloned();
         *client = StreamReport {
             pod: std::mem::take(&mut client.pod),
+            running: current_if(has_accepted).or(client.running.take()),
+            rejected: current_if(rejects).or(client.rejected.take()),
             revision: session.revision().cloned(),
             ack_states,
             has_accepted,

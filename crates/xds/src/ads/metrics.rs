@@ -1,6 +1,6 @@
-//! marin3r's xDS metrics. They are read from the live streams, so a pod's series go with it.
+//! The xDS metrics. They are read from the live streams, so a pod's series go with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,9 +10,11 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use super::Hub;
 use super::subscription::Counts;
+use super::{AckState, Hub, StreamReport};
 use crate::snapshot::type_url;
+
+pub(crate) const CLIENT_METRIC: &str = "orlop_xds_client_info";
 
 pub(crate) struct Metrics(pub(crate) Arc<Hub>);
 
@@ -27,7 +29,15 @@ impl Collector for Metrics {
         // Clients choose these, and they must not end a label.
         let plain = |text: &str| text.replace(['"', '\\', '\n'], "_");
         let mut series = BTreeMap::<_, Counts>::new();
+        let mut clients = BTreeSet::new();
         for (node, client) in self.0.all_clients() {
+            clients.insert([
+                ("node_id", plain(&node)),
+                ("pod_name", plain(&client.pod)),
+                ("state", state(&client).into()),
+                ("running", client.running.unwrap_or_default()),
+                ("rejected", client.rejected.unwrap_or_default()),
+            ]);
             for (type_, counts) in client.counts {
                 let labels = vec![
                     ("node_id", plain(&node)),
@@ -66,6 +76,26 @@ impl Collector for Metrics {
                 ConstGauge::new(0i64).encode(family.encode_family(&labels)?)?;
             }
         }
-        Ok(())
+        let help =
+            "A connected Envoy, with the UIDs of the revisions that it last accepted and rejected";
+        let mut family = encoder.encode_descriptor(CLIENT_METRIC, help, None, MetricType::Gauge)?;
+        clients
+            .iter()
+            .try_for_each(|labels| ConstGauge::new(1i64).encode(family.encode_family(labels)?))
+    }
+}
+
+fn state(client: &StreamReport) -> &'static str {
+    let has = |is: fn(&AckState) -> bool| client.ack_states.values().any(is);
+    if has(|state| matches!(state, AckState::Rejected(_))) {
+        "Rejecting"
+    } else if has(|state| matches!(state, AckState::Lacks(_))) {
+        "Lacking"
+    } else if client.revision.is_none() {
+        "Unserved"
+    } else if client.pending_since.is_some() {
+        "Pending"
+    } else {
+        "InSync"
     }
 }

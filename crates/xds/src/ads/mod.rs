@@ -15,7 +15,7 @@ mod transition;
 
 pub(crate) use gate::listener as gate_listener;
 pub(crate) use hub::{Hub, StreamReport};
-pub(crate) use metrics::Metrics;
+pub(crate) use metrics::{CLIENT_METRIC, Metrics};
 pub(crate) use server::serve;
 pub(crate) use subscription::AckState;
 pub(crate) use tls::Tls;

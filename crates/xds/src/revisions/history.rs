@@ -15,7 +15,7 @@ pub(super) const TAINTED: &str = "RevisionTainted";
 pub(super) const ACCEPTED: &str = "RevisionAccepted";
 /// The reasons of a taint.
 pub(super) const REJECTED: &str = "ResourcesFailing";
-pub(super) const UNDECODABLE: &str = "FailedLoadingResources";
+pub(crate) const UNDECODABLE: &str = "FailedLoadingResources";
 
 /// `<reason>: <message>`.
 const TAINT_COPY: &str = "orlop.dev/tainted";
@@ -29,7 +29,7 @@ fn holds<'a>(revision: &'a Revision, type_: &str) -> Option<(&'a str, &'a str)> 
 }
 
 /// The reason and message.
-pub(super) fn taint_of(revision: &Revision) -> Option<(&str, &str)> {
+pub(crate) fn taint_of(revision: &Revision) -> Option<(&str, &str)> {
     let copy = || revision.annotations().get(TAINT_COPY)?.split_once(": ");
     let is_flagged = revision.status.as_ref().is_some_and(|status| status.tainted == Some(true));
     holds(revision, TAINTED)
@@ -65,16 +65,16 @@ pub(super) fn copy_to_annotations(revision: &mut Revision) {
     }
 }
 
-pub(super) fn is_published(revision: &Revision) -> bool {
+pub(crate) fn is_published(revision: &Revision) -> bool {
     holds(revision, PUBLISHED).is_some()
 }
 
-pub(super) fn was_accepted(revision: &Revision) -> bool {
+pub(crate) fn was_accepted(revision: &Revision) -> bool {
     holds(revision, ACCEPTED).is_some() || revision.annotations().contains_key(ACCEPTED_COPY)
 }
 
 /// `None` for one that has never been served.
-pub(super) fn sequence(revision: &Revision) -> Option<u64> {
+pub(crate) fn sequence(revision: &Revision) -> Option<u64> {
     revision.annotations().get(Revision::SEQUENCE)?.parse().ok()
 }
 
@@ -116,7 +116,7 @@ pub(super) fn new_revision(config: &EnvoyConfig, version: &str) -> Revision {
 }
 
 /// Those that were never served come first, and then the others, oldest first.
-pub(super) fn order(revisions: &mut [Revision], config: Option<&EnvoyConfig>) {
+pub(crate) fn order(revisions: &mut [Revision], config: Option<&EnvoyConfig>) {
     let recorded =
         config.and_then(|config| config.status.as_ref()).map(|status| &status.revisions[..]);
     revisions.sort_by_cached_key(|revision| {

@@ -4,7 +4,7 @@ mod apply;
 mod choice;
 mod clients;
 mod conditions;
-mod history;
+pub(crate) mod history;
 mod observe;
 mod offer;
 mod plan;
