@@ -7,7 +7,7 @@ use orlop_reconcile::{Next, ObjectId, Outcome, Report, StepResult, Warning};
 
 use crate::observe::{Class, Observed};
 use crate::plan::SetConsumers;
-use crate::usage::{ClassName, Usage};
+use crate::usage::{CLASS_NOT_FOUND, ClassName, Usage};
 
 const RESYNC: Duration = Duration::from_secs(10 * 60);
 /// How often to look for the active kind's CRD.
@@ -53,12 +53,7 @@ fn warnings(
     usage: &Usage,
 ) -> Vec<Warning> {
     let field = "spec.cloudInstances.classReference";
-    let missing = (!exists).then(|| {
-        (
-            "InstanceClassNotFound",
-            format!("{field} names the {name}, which does not exist. Create it, or name another."),
-        )
-    });
+    let missing = (!exists).then(|| (CLASS_NOT_FOUND, name.not_found()));
     let inactive = active_kind.filter(|active| *active != name.kind).map(|active| {
         (
             "InactiveClassKind",

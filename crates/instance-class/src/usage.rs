@@ -12,6 +12,17 @@ pub(crate) struct ClassName {
     pub(crate) name: String,
 }
 
+pub(crate) const CLASS_NOT_FOUND: &str = "InstanceClassNotFound";
+
+impl ClassName {
+    /// What to tell a group that names it in vain.
+    pub(crate) fn not_found(&self) -> String {
+        format!(
+            "spec.cloudInstances.classReference names the {self}, which does not exist. Create it, or name another."
+        )
+    }
+}
+
 impl fmt::Display for ClassName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind, self.name)

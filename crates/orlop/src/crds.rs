@@ -34,6 +34,10 @@ pub(crate) async fn print(entries: &[&Entry], flags: &Flags) -> anyhow::Result<(
     Ok(output::print(&yaml)?)
 }
 
+pub(crate) fn install_command(controller: &str) -> String {
+    format!("orlop crds --controllers {controller} --only-missing | kubectl apply -f -")
+}
+
 async fn missing(
     api: Api<CustomResourceDefinition>,
     crds: Vec<CustomResourceDefinition>,

@@ -8,6 +8,7 @@ mod cli;
 mod crds;
 mod list;
 mod manifests;
+mod namespaces;
 mod output;
 mod plan;
 mod rbac;

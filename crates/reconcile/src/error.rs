@@ -116,8 +116,8 @@ impl Error {
             return error;
         }
         let message = format!(
-            "the CRD {resource} is not installed; install it with `orlop crds --only-missing | \
-             kubectl apply -f -`"
+            "the CRD {resource} is not installed; install it with `orlop crds --controllers <controller> \
+             --only-missing | kubectl apply -f -`"
         );
         Self { kind: ErrorKind::MissingCrd, messages: vec![message], ..error }
     }

@@ -46,6 +46,16 @@ pub enum State {
 type Brief = Object<Option<NotUsed>, Value>;
 
 impl Status {
+    /// For an object that has no conditions to be judged by.
+    pub fn new(
+        object: ObjectId,
+        state: State,
+        reason: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { object, state, reason: reason.into(), message: message.into() }
+    }
+
     /// Judges every object of a cluster-scoped kind by its conditions, and lets `refine` correct
     /// that from its `status`. A kind that is not installed has none.
     pub async fn of_all(
