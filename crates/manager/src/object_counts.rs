@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orlop_reconcile::{Context, Controller, Pass};
+use orlop_reconcile::{Context, Controller, Pass, State, Status};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
-type Labels = [(&'static str, String); 3];
+type Labels = Vec<(&'static str, String)>;
 
-pub(crate) type Counts = Family<Labels, Gauge>;
+#[derive(Clone, Default)]
+pub(crate) struct Counts {
+    pub(crate) all: Family<Labels, Gauge>,
+    /// By namespace too, so that an alert can be routed.
+    pub(crate) unready: Family<Labels, Gauge>,
+}
 
 /// Counts until it is dropped. A failed read keeps the last counts, so that no alert clears on doubt.
 pub(crate) async fn run(
@@ -20,6 +25,7 @@ pub(crate) async fn run(
     interval: Duration,
 ) {
     let mut last = BTreeMap::<Labels, i64>::new();
+    let mut unready = last.clone();
     loop {
         tokio::time::sleep(interval).await;
         let pass = Pass::new(Duration::from_secs(60), context.stop.clone());
@@ -33,19 +39,25 @@ pub(crate) async fn run(
                 continue;
             }
         };
-        last.values_mut().for_each(|count| *count = 0);
-        for status in statuses {
-            let state = format!("{:?}", status.state);
-            *last
-                .entry([
-                    ("controller", controller.name().into()),
-                    ("kind", status.object.kind),
-                    ("state", state),
-                ])
-                .or_default() += 1;
+        last.values_mut().chain(unready.values_mut()).for_each(|count| *count = 0);
+        for Status { object, state, .. } in statuses {
+            let mut labels = vec![
+                ("controller", controller.name().into()),
+                ("kind", object.kind),
+                ("state", format!("{state:?}")),
+            ];
+            *last.entry(labels.clone()).or_default() += 1;
+            if state != State::Ready {
+                // Prometheus gives `namespace` to the pod that it scrapes.
+                labels.push(("object_namespace", object.namespace.unwrap_or_default()));
+                *unready.entry(labels).or_default() += 1;
+            }
         }
-        for (labels, count) in &last {
-            counts.get_or_create(labels).set(*count);
-        }
+        last.iter().for_each(|(labels, count)| _ = counts.all.get_or_create(labels).set(*count));
+        unready
+            .iter()
+            .for_each(|(labels, count)| _ = counts.unready.get_or_create(labels).set(*count));
+        // Namespaces come and go.
+        unready.retain(|labels, count| *count > 0 || !counts.unready.remove(labels));
     }
 }

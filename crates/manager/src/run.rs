@@ -34,7 +34,12 @@ pub async fn run(
     controllers.iter().for_each(|controller| controller.register_metrics(&mut registry));
 
     let counts = object_counts::Counts::default();
-    registry.register("orlop_objects", "Objects in each state", counts.clone());
+    registry.register("orlop_objects", "Objects in each state", counts.all.clone());
+    registry.register(
+        "orlop_unready_objects",
+        "Those that are not ready, by namespace",
+        counts.unready.clone(),
+    );
     let mut counting = JoinSet::new();
     for controller in controllers.iter().filter(|_| !flags.status_interval.is_zero()) {
         counting.spawn(object_counts::run(

@@ -4,8 +4,8 @@ tests:
   - name: all is well, with a standby that has never listed
     interval: 1m
     input_series:
-      - { series: 'orlop_objects{kind="IENode",state="Ready"}', values: 3x60 }
-      - { series: 'orlop_objects{kind="IENode",state="Stalled"}', values: 1x5 0x55 }
+      - { series: 'orlop_unready_objects{kind="IENode",state="Ready"}', values: 3x60 }
+      - { series: 'orlop_unready_objects{kind="IENode",state="Stalled"}', values: 1x5 0x55 }
       - { series: 'orlop_scaling_group_last_listing_timestamp_seconds{pod="a"}', values: 0+60x60 }
       - { series: 'orlop_scaling_group_last_listing_timestamp_seconds{pod="b"}', values: 0x60 }
       # A restart and a handover.
@@ -17,10 +17,10 @@ tests:
   - name: nothing is
     interval: 1m
     input_series:
-      - { series: 'orlop_objects{kind="DiscoveryServiceCertificate",state="Expiring"}', values: 1x60 }
-      - { series: 'orlop_objects{kind="EnvoyConfig",state="RolledBack"}', values: 1x60 }
-      - { series: 'orlop_objects{kind="AWSCluster",state="Stalled",pod="a"}', values: 1x60 }
-      - { series: 'orlop_objects{kind="AWSCluster",state="Stalled",pod="b"}', values: 1x60 }
+      - { series: 'orlop_unready_objects{kind="DiscoveryServiceCertificate",state="Expiring"}', values: 1x60 }
+      - { series: 'orlop_unready_objects{kind="EnvoyConfig",state="RolledBack"}', values: 1x60 }
+      - { series: 'orlop_unready_objects{kind="AWSCluster",state="Stalled",pod="a"}', values: 1x60 }
+      - { series: 'orlop_unready_objects{kind="AWSCluster",state="Stalled",pod="b"}', values: 1x60 }
       - { series: orlop_scaling_group_last_listing_timestamp_seconds, values: 60x60 }
       - { series: 'leader_election_master_status{name="orlop-envoy",pod="a"}', values: 1x60 }
       - { series: 'leader_election_master_status{name="orlop-pxe",pod="a"}', values: 1x60 }

@@ -10,21 +10,21 @@ groups:
         annotations:
           summary: No pod of Orlop can be scraped, so nothing is reconciled and no certificate is renewed.
       - alert: OrlopCertificateExpiring
-        expr: max by (kind) (orlop_objects{state="Expiring"}) > 0
+        expr: max by (kind, object_namespace) (orlop_unready_objects{state="Expiring"}) > 0
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: A certificate is past its renewal time. `orlop status` names it.
       - alert: OrlopEnvoyConfigRolledBack
-        expr: max by (kind) (orlop_objects{state="RolledBack"}) > 0
+        expr: max by (kind, object_namespace) (orlop_unready_objects{state="RolledBack"}) > 0
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: An edit of an EnvoyConfig was rejected or is held back. `orlop status` says why.
       - alert: OrlopObjectStalled
-        expr: max by (kind) (orlop_objects{state="Stalled"}) > 0
+        expr: max by (kind, object_namespace) (orlop_unready_objects{state="Stalled"}) > 0
         for: 15m
         labels:
           severity: warning
