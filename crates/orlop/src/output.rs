@@ -21,6 +21,17 @@ pub(crate) enum Style {
     Yellow = 33,
 }
 
+impl Style {
+    /// For a line that tells of an added or a removed value.
+    pub(crate) fn of_edit(line: &str) -> Self {
+        match line.get(..2) {
+            Some("+ ") => Self::Green,
+            Some("- ") => Self::Red,
+            _ => Self::Plain,
+        }
+    }
+}
+
 /// Lines for people. What they quote from manifests, objects and Envoy cannot steer the terminal.
 #[derive(Default)]
 pub(crate) struct Text(Vec<(Style, String)>);
