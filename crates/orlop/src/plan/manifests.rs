@@ -1,0 +1,116 @@
+//! The part of a plan that comes from files.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use kube::Client;
+use orlop_reconcile::{Error, Permission, Plan};
+use serde_json::{Value, json};
+
+use super::overlay::Overlay;
+use super::resources::{self, Resource};
+use super::{Flags, apply, destroy};
+use crate::controllers::Entry;
+use crate::manifests::{self, group_of, text_at};
+use crate::output;
+
+/// What applying or deleting the files would do by itself, and the cluster as it would be then.
+pub(super) async fn preview(
+    client: &Client,
+    flags: &Flags,
+    entries: &[&Entry],
+    permissions: &[Permission],
+) -> Result<(Plan, Overlay)> {
+    let groups = Vec::from_iter(entries.iter().flat_map(|entry| {
+        (entry.crds)().into_iter().map(|crd| (crd.spec.group, crd.spec.names.kind, entry.name))
+    }));
+    let objects = read(&flags.manifests, |api_version| {
+        groups.iter().any(|(group, ..)| group == group_of(api_version))
+    })?;
+    let served = resources::served(client, permissions).await?;
+    let (mut plan, mut overlay, mut known, count) =
+        (Plan::default(), Overlay::default(), Vec::new(), objects.len());
+    for mut object in objects {
+        let [api_version, kind] = ["/apiVersion", "/kind"].map(|pointer| text_at(&object, pointer));
+        let is_it =
+            |resource: &&Resource| resource.api_version == api_version && resource.kind == kind;
+        let Some(resource) = served.iter().find(is_it) else {
+            let ours = groups.iter().find(|(group, known, _)| {
+                group == group_of(api_version) && known.eq_ignore_ascii_case(kind)
+            });
+            plan.errors.extend(ours.map(|(.., controller)| {
+                format!(
+                    "the cluster does not serve {kind} in {api_version}; correct that, or run `{}`",
+                    crate::crds::install_command(controller)
+                )
+            }));
+            continue;
+        };
+        ensure!(
+            !text_at(&object, "/metadata/name").is_empty(),
+            "a {kind} has no metadata.name; give it one"
+        );
+        if resource.is_namespaced && text_at(&object, "/metadata/namespace").is_empty() {
+            object["metadata"]["namespace"] =
+                json!(flags.default_namespace.as_deref().unwrap_or(client.default_namespace()));
+        }
+        known.push((resource, object));
+    }
+    if known.len() + plan.errors.len() < count {
+        output::note(&format_args!(
+            "left out {} of {count} objects, as no chosen controller reads their kinds",
+            count - known.len() - plan.errors.len()
+        ));
+    }
+    if flags.destroy {
+        destroy::preview(client, &served, known, &mut plan, &mut overlay).await?;
+        return Ok((plan, overlay));
+    }
+    for (resource, manifest) in known {
+        match apply::preview(client, resource, &manifest).await {
+            Ok(None) => {}
+            Ok(Some((change, object))) => {
+                plan.changes.push(change);
+                overlay.set(resource.place(&manifest), Some(object));
+            }
+            // The API server's message can quote a value.
+            Err(kube::Error::Api(status)) if resource.kind == "Secret" => {
+                plan.errors.push(format!(
+                    "cannot apply {}: {}",
+                    resource.id(&manifest),
+                    status.reason
+                ));
+            }
+            Err(error) => plan.errors.push(
+                Error::api(format_args!("apply {}", resource.id(&manifest)), error).to_string(),
+            ),
+        }
+    }
+    Ok((plan, overlay))
+}
+
+/// A document that cannot be read is an error, unless it is plainly of another project.
+fn read(paths: &[PathBuf], is_ours: impl Fn(&str) -> bool) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for file in paths.iter().flat_map(|path| manifests::files(path)) {
+        for document in
+            manifests::read(&file).map_err(|error| anyhow!("{}: {error}", file.display()))?
+        {
+            match document.content() {
+                Ok(content) => {
+                    objects.extend(content.objects.into_iter().map(|(_, object)| object))
+                }
+                Err((line, why)) => {
+                    let fault = format!("{}:{line}: {why}", file.display());
+                    ensure!(
+                        document.api_version().is_some_and(|given| !is_ours(given))
+                            && !document.may_be_ours(),
+                        fault
+                    );
+                    output::note(&format_args!("left out {fault}"));
+                }
+            }
+        }
+    }
+    Ok(objects)
+}
