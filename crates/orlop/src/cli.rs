@@ -62,6 +62,9 @@ fn execute(name: &'static str, entries: &[Entry], matches: &ArgMatches) -> Resul
             LogFlags::from_arg_matches(matches)?.install();
             return (workload.run)(matches).await.map(|()| ExitCode::SUCCESS);
         }
+        if let Some(command) = own_commands(entries).find(|command| command.name == subcommand) {
+            return (command.run)(matches).await.map(|()| ExitCode::SUCCESS);
+        }
         let chosen = choose(entries, matches)?;
         match subcommand {
             "crds" => {
@@ -77,14 +80,13 @@ fn execute(name: &'static str, entries: &[Entry], matches: &ArgMatches) -> Resul
             _ => {}
         }
         let mut controllers = Vec::new();
-        for entry in chosen {
+        for entry in &chosen {
             controllers.push((entry.build)(matches).await?);
         }
         let cluster = ClusterFlags::from_arg_matches(matches)?;
         LogFlags::from_arg_matches(matches)?.install();
         if subcommand == "plan" {
-            let flags = plan::Flags::from_arg_matches(matches)?;
-            return plan::print(&controllers, cluster.connect().await?, &flags).await;
+            return plan::print(&chosen, &controllers, cluster.connect().await?, matches).await;
         }
         let flags = RunFlags::from_arg_matches(matches)?;
         orlop_manager::run(&cluster, &flags, controllers, orlop_manager::stop_on_signals()?)
@@ -121,7 +123,7 @@ fn command(name: &'static str, entries: &[Entry]) -> Command {
     let shell = Arg::new("shell").required(true).value_parser(clap::value_parser!(Shell));
     let subcommands = [
         run.about("Run controllers until SIGTERM"),
-        plan.about("Show what `run` would change now. Exit 0: nothing; 2: changes; 1: an error"),
+        plan.about("Show what `run` would change now, or after -f is applied. Exit 0: nothing; 2: changes; 1: an error"),
         status.about("Show how each object fares, and why"),
         crds.about("Print the CRDs as YAML"),
         validate::Flags::augment_args(Command::new("validate"))
@@ -143,6 +145,10 @@ fn command(name: &'static str, entries: &[Entry]) -> Command {
         .subcommands(
             subcommands
                 .into_iter()
+                .chain(
+                    own_commands(entries)
+                        .map(|command| (command.add_flags)(Command::new(command.name))),
+                )
                 .chain(in_pods)
                 .map(|command| command.mut_args(from_environment)),
         )
@@ -152,14 +158,21 @@ fn workloads(entries: &[Entry]) -> impl Iterator<Item = &Workload> {
     entries.iter().flat_map(|entry| entry.workloads)
 }
 
+fn own_commands(entries: &[Entry]) -> impl Iterator<Item = &Workload> {
+    entries.iter().filter_map(|entry| entry.extras).flat_map(|extras| extras.commands)
+}
+
 /// Lets `ORLOP_SOME_FLAG` stand in for `--some-flag`.
 fn from_environment(flag: Arg) -> Arg {
-    let name =
-        flag.get_long().map(|long| format!("ORLOP_{}", long.to_uppercase().replace('-', "_")));
-    match name {
+    // A variable that is meant for `validate` must not turn a plan into a preview.
+    match flag.get_long().filter(|_| flag.get_id() != "manifests").map(variable_for) {
         Some(name) => flag.env(name).hide_env_values(true),
         None => flag,
     }
+}
+
+pub(crate) fn variable_for(flag: &str) -> String {
+    format!("ORLOP_{}", flag.to_uppercase().replace('-', "_"))
 }
 
 fn choose<'a>(entries: &'a [Entry], matches: &ArgMatches) -> Result<Vec<&'a Entry>> {

@@ -5,10 +5,11 @@ use clap::{ArgMatches, Args, FromArgMatches};
 use orlop_envoy::workloads::{InitManager, ShutdownManager};
 use orlop_envoy::{EnvoyController, Settings};
 use orlop_manager::stop_on_signals;
-use orlop_reconcile::Controller;
+use orlop_reconcile::{Action, Change, Context, Controller, Error, Plan};
 use orlop_xds::Validator;
 
 use super::discovery_service::DISCOVERY_SERVICE;
+use super::envoy_commands::{PROXIES, REVISIONS};
 use super::{About, Entry, Extras, Workload, pull_secrets};
 
 /// The `envoy` controller, and the programs in its pods.
@@ -36,6 +37,8 @@ pub const ENVOY: Entry = Entry {
             let configs = Validator::default();
             Box::new(move |manifest| configs.warnings(manifest))
         }),
+        preview: Some(|context, changes| Box::pin(preview(context, changes))),
+        commands: &[PROXIES, REVISIONS],
     }),
     workloads: &[
         DISCOVERY_SERVICE,
@@ -79,4 +82,15 @@ async fn build(matches: &ArgMatches) -> anyhow::Result<Arc<dyn Controller>> {
     settings.config_check =
         Some(Arc::new(move |config| configs.problems(config).first().map(ToString::to_string)));
     Ok(Arc::new(EnvoyController::new(settings)))
+}
+
+async fn preview(context: &Context, changes: &[Change]) -> Result<Plan, Error> {
+    let applied = changes
+        .iter()
+        .filter(|change| change.object.kind == "EnvoyConfig" && change.action != Action::Delete);
+    orlop_xds::inspect::preview(
+        context,
+        &Vec::from_iter(applied.map(|change| change.object.clone())),
+    )
+    .await
 }

@@ -8,6 +8,8 @@ mod cloud;
 mod discovery_service;
 #[cfg(feature = "envoy")]
 mod envoy;
+#[cfg(feature = "envoy")]
+mod envoy_commands;
 #[cfg(feature = "instance-class")]
 mod instance_class;
 #[cfg(any(feature = "envoy", feature = "pxe"))]
@@ -22,7 +24,7 @@ use std::sync::Arc;
 use clap::{ArgMatches, Command};
 use futures::future::LocalBoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use orlop_reconcile::{Context, Controller, Error, Permission, Problem, Status};
+use orlop_reconcile::{Change, Context, Controller, Error, Permission, Plan, Problem, Status};
 use serde_json::Value;
 
 #[cfg(feature = "aws-cluster")]
@@ -40,6 +42,8 @@ pub use scaling_group::SCALING_GROUP;
 pub(crate) type Validator = Box<dyn Fn(&Value) -> Option<Vec<Problem>>>;
 
 type Statuses<'a> = LocalBoxFuture<'a, Result<Vec<Status>, Error>>;
+
+type Planned<'a> = LocalBoxFuture<'a, Result<Plan, Error>>;
 
 type Built<'a> = LocalBoxFuture<'a, anyhow::Result<Arc<dyn Controller>>>;
 
@@ -62,6 +66,10 @@ pub struct Entry {
 pub(crate) struct Extras {
     /// Like its validator, for what is no error.
     pub(crate) adviser: Option<fn() -> Validator>,
+    /// What its pods would make of the changes that manifests bring.
+    pub(crate) preview: Option<for<'a> fn(&'a Context, &'a [Change]) -> Planned<'a>>,
+    /// Subcommands for its users.
+    pub(crate) commands: &'static [Workload],
 }
 
 /// A controller's row in the README.
@@ -72,7 +80,7 @@ pub(crate) struct About {
     pub(crate) page: &'static str,
 }
 
-/// A subcommand that runs inside a controller's generated pods.
+/// A controller's own subcommand. Most run inside its generated pods.
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
     pub(crate) add_flags: fn(Command) -> Command,
