@@ -4,7 +4,7 @@ use std::path::Path;
 
 use orlop_testkit::manifests::object;
 use orlop_testkit::{Finished, Orlop, Result, documents};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/examples");
 
@@ -57,10 +57,10 @@ async fn validate(name: &str, content: impl AsRef<[u8]>) -> Result<Finished> {
 async fn it_names_file_object_and_field_however_the_file_was_saved() -> Result<()> {
     let plain = validate("mixed", MIXED).await?;
     let beginnings = [
-        "FILE: EnvoyConfig edge: spec.resources[0].value.connect_timeout does not fit",
-        "FILE: EnvoyDeployment edge: spec.resources.limit is not a field",
-        "FILE: ScalingGroup w: spec.max",
-        "FILE: NodeGroup g: spec.cloudInstances.classReference.name",
+        "FILE:12: EnvoyConfig edge: spec.resources[0].value.connect_timeout does not fit",
+        "FILE:17: EnvoyDeployment edge: spec.resources.limit is not a field",
+        "FILE:22: ScalingGroup w: spec.max",
+        "FILE:27: NodeGroup g: spec.cloudInstances.classReference.name",
         "1 valid, 4 invalid, 1 of other kinds.",
     ];
     assert!(
@@ -84,7 +84,8 @@ async fn it_names_file_object_and_field_however_the_file_was_saved() -> Result<(
         objects.iter().map(ToString::to_string).collect::<String>().into(),
     ] {
         let again = validate("mixed", saved).await?;
-        assert_eq!((again.code, &again.stdout), (Some(1), &plain.stdout));
+        let unplaced = |said: &str| said.replace(char::is_numeric, "");
+        assert_eq!((again.code, unplaced(&again.stdout)), (Some(1), unplaced(&plain.stdout)));
     }
     Ok(())
 }
@@ -96,10 +97,11 @@ async fn input_past_the_limits_or_unreadable_is_refused() -> Result<()> {
     for (content, cause) in [
         (" ".repeat(17 << 20), "larger than 16 MiB"),
         ("[".repeat(101) + &"]".repeat(101), "nested more than 100"),
-        ("[".repeat(100_000), "limits"),
-        ("- ".repeat(100_000), "limits"),
-        (format!("a0: &a0 x\n{aliases}"), "limits"),
-        ("a: 1\n b: 2".into(), "line 2"),
+        ("[".repeat(100_000), "nested more than 100"),
+        ("- ".repeat(100_000), "nested more than 100"),
+        (format!("a0: &a0 x\n{aliases}"), "split it"),
+        (format!("[{}0]", r#"{"":{"":{"":{"":0}}}},"#.repeat(600_000)), "split it"),
+        ("a: 1\n b: 2".into(), "FILE:2"),
         ("{apiVersion: marin3r.3scale.net/v1alpha1, kind: EnvoyConfg}".into(), "kind is not in"),
         ("kind: EnvoyConfig\nspec: {}".into(), "lacks apiVersion"),
     ] {
@@ -133,8 +135,8 @@ async fn two_envoy_configs_of_one_namespace_may_not_share_a_node_id() -> Result<
     assert_eq!(
         Vec::from_iter(report.lines().filter_map(|line| line.split(", and only").next())),
         [
-            "a/2.json: EnvoyConfig second: spec.nodeID is also that of the EnvoyConfig first in a/1.json",
-            "c/2.json: EnvoyConfig third: spec.nodeID is also that of the EnvoyConfig base in b/2.json",
+            "a/2.json:1: EnvoyConfig second: spec.nodeID is also that of the EnvoyConfig first in a/1.json",
+            "c/2.json:1: EnvoyConfig third: spec.nodeID is also that of the EnvoyConfig base in b/2.json",
             "6 valid, 2 invalid, 0 of other kinds.",
         ]
     );
@@ -148,6 +150,111 @@ async fn the_examples_are_valid() -> Result<()> {
         .output(&["validate", "-f", EXAMPLES])
         .await?
         .success()?;
-    assert_eq!(said, "7 valid, 0 invalid, 5 of other kinds.\n");
+    assert_eq!(said, "8 valid, 0 invalid, 4 of other kinds.\n");
+    Ok(())
+}
+
+const FLEET: &str = "apiVersion: operator.marin3r.3scale.net/v1alpha1\nkind: EnvoyDeployment\n";
+const REFERENCES: &str = "envoyConfigRef: a, discoveryServiceRef: a";
+const AWS_CLUSTER: &str =
+    "apiVersion: infrastructure.cluster.x-k8s.io/v1beta2\nkind: AWSCluster\nmetadata: {name: a}\n";
+
+fn fleet(metadata: &str, spec: &str) -> String {
+    format!("{FLEET}metadata: {{name: a, {metadata}}}\nspec: {{{REFERENCES}, {spec}}}\n")
+}
+
+#[tokio::test]
+async fn slips_that_the_api_server_or_a_pod_would_refuse_are_named() -> Result<()> {
+    for (content, field) in [
+        (fleet("namepsace: a", ""), "metadata.namepsace"),
+        (fleet("labels: {team: Team A}", ""), "metadata.labels"),
+        (fleet("", "resources: {limits: {memory: 1GB}}"), "spec.resources.limits.memory"),
+        (fleet("", "resources: {limits: {cpu: 1}, requests: {cpu: 2}}"), "spec.resources.requests.cpu"),
+        (fleet("", "ports: [{name: storefront-public-https, port: 1}]"), "spec.ports[0].name"),
+        (AWS_CLUSTER.replace("AWSC", "AwsC"), "Spell it AWSCluster"),
+        (format!("{AWS_CLUSTER}spec: {{region: eu-west-1, sshKeyNme: a}}"), "spec.sshKeyNme"),
+        ("{apiVersion: deckhouse.io/v1, kind: NodeGroup, metadata: {name: a}, spec: {nodeType: cloudEphemeral}}".into(), "spec.nodeType"),
+    ] {
+        let said = validate("slips", content).await?;
+        assert!(said.code == Some(1) && said.stdout.matches(field).count() == 1, "{field}: {said:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_kubectl_applies_is_valid() -> Result<()> {
+    let beside =
+        |other: &str| format!("apiVersion: v1\nkind: ConfigMap\n{other}\n---\n{}", fleet("", ""));
+    for content in [
+        beside("metadata: {name: a, labels: {commit: 81e9045}}").into_bytes(),
+        beside("metadata: {name: a, labels: {a: b, a: c}}").into(),
+        beside("metadata: {{ .Values.metadata | toYaml }").into(),
+        [b"# caf\xe9\n", fleet("", "").as_bytes()].concat(),
+        format!(
+            "{FLEET}metadata:\n  name: \"a\"#comment\n  labels:\n    role:\nspec: {{{REFERENCES}}}"
+        )
+        .into(),
+        fleet("", "adminPort: 9901.0").into(),
+        fleet("", "adminPort: 09901").into(),
+        fleet("", "adminPort: 0777").into(),
+        format!(
+            "{AWS_CLUSTER}spec: {{region: eu-west-1, sshKeyName: ops, bastion: {{enabled: yes}}}}"
+        )
+        .into(),
+    ] {
+        let said = validate("kubectl", &content).await?;
+        assert!(
+            said.code == Some(0) && said.stdout.contains("1 valid"),
+            "{}{said:?}",
+            String::from_utf8_lossy(&content)
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn json_gives_file_and_line_and_a_reference_to_nothing_is_a_warning() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    let service = "apiVersion: operator.marin3r.3scale.net/v1alpha1\nkind: DiscoveryService\nmetadata: {name: a}\n";
+    std::fs::write(&file, format!("{}---\n{service}", fleet("", "")))?;
+    let orlop = Orlop::new(env!("CARGO_BIN_EXE_orlop")).flag("filename", file.path());
+    let report: Value =
+        serde_json::from_str(&orlop.output(&["validate", "-o", "json"]).await?.success()?)?;
+    let found = ["file", "line", "severity", "field"].map(|key| &report["findings"][0][key]);
+    assert_eq!(json!(found), json!([file.path(), 4, "warning", "spec.envoyConfigRef"]));
+    assert_eq!((&report["valid"], &report["findings"][1]), (&json!(2), &Value::Null));
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_machines_may_share_neither_a_mac_nor_an_address() -> Result<()> {
+    let machine = |name: &str, mac: &str, host: u8| {
+        let spec = json!({ "macs": [mac], "address": format!("192.0.2.{host}") });
+        json!({ "apiVersion": "pxe.orlop.dev/v1alpha1", "kind": "IENode", "metadata": { "name": name }, "spec": spec })
+    };
+    let rack = [
+        machine("a", "52:54:00:00:00:0a", 1),
+        machine("b", "5254.0000.000A", 2),
+        machine("c", "52:54:00:00:00:0c", 1),
+    ];
+    let said = validate("rack", json!(rack).to_string()).await?.stdout;
+    assert!(
+        ["IENode b: spec.macs", "IENode c: spec.address", "1 valid, 2 invalid"]
+            .iter()
+            .all(|part| said.contains(part)),
+        "{said}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_manifest_cannot_steer_the_terminal() -> Result<()> {
+    let forged = r#""a\u001b[2J\u009b\n9 valid""#;
+    let content = format!("{FLEET}metadata: {{name: {forged}}}\nspec: {{{forged}: 1}}");
+    let said = validate("steering", content).await?.stdout;
+    assert!(
+        !said.contains(['\u{1b}', '\u{9b}']) && !said.contains("\n9 valid") && said.contains("[2J"),
+        "{said:?}"
+    );
     Ok(())
 }
