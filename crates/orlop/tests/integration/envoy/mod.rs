@@ -16,6 +16,7 @@ mod xds_entries;
 mod xds_failures;
 pub(crate) mod xds_lab;
 mod xds_order;
+mod xds_reader;
 mod xds_references;
 mod xds_reports;
 mod xds_restore;
