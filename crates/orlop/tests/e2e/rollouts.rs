@@ -132,11 +132,35 @@ async fn new_pods_reject_a_listener(site: &Site) -> Result<()> {
     let new = expect_stuck(site, &old).await?;
     let why = expect_stalled(site, "ClientsRejecting").await?;
     ensure!(why.contains(&new), "{why}");
+    expect_proxies(site, &new).await?;
 
     set_arguments(Value::Null).await?;
     let is_old = |pod: &Value| old.iter().any(|name| name == name_of(pod));
     site.node.expect_pods("default", ENVOYS, 2, is_old).await?;
     cluster.expect_condition(&path("EnvoyConfig", "edge"), "Ready", "True/InSync").await.map(drop)
+}
+
+/// `orlop proxies` must tell the pod that is `rejecting` from the two that run the revision.
+async fn expect_proxies(site: &Site, rejecting: &str) -> Result<()> {
+    let version =
+        site.node.cluster.get(&path("EnvoyConfig", "edge")).await?["status"]["publishedVersion"]
+            .take();
+    let report: Value =
+        serde_json::from_str(&site.orlop().output(&["proxies", "-o", "json"]).await?.success()?)?;
+    let all = report["proxies"].as_array().context("it has no list")?;
+    let is_right = |proxy: &Value| match proxy["pod"] == rejecting {
+        true => {
+            proxy["state"] == "Rejecting"
+                && proxy["rejected"] == version
+                && proxy["running"].is_null()
+                && proxy["message"] != ""
+        }
+        false => proxy["running"] == version && proxy["rejected"].is_null(),
+    };
+    ensure!(all.len() == 3 && all.iter().all(is_right), "{report:#}");
+    let table = site.orlop().output(&["proxies", "-n", "default"]).await?.success()?;
+    ensure!(table.lines().count() == 4, "{table}");
+    Ok(())
 }
 
 async fn new_pods_lack_a_certificate(site: &Site, key: &str) -> Result<()> {

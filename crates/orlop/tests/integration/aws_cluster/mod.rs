@@ -2,6 +2,7 @@
 
 mod contract;
 pub(crate) mod lab;
+mod preview;
 mod safety;
 
 use orlop_testkit::clouds::{Aws, Fault, TestCloud};

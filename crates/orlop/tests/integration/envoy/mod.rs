@@ -1,6 +1,7 @@
 //! The `envoy` controller and the programs in its pods: the real binary, API server and Envoy.
 
 mod certificates;
+mod commands;
 mod discovery_service;
 pub(crate) mod fleets;
 pub(crate) mod lab;
