@@ -1,6 +1,6 @@
 //! `orlop status`, and the metric that counts the same.
 
-use orlop_testkit::manifests::{collection, object, path};
+use orlop_testkit::manifests::{collection, node_group, object, path};
 use orlop_testkit::pxe::{MACHINES, NODES, machine, node};
 use orlop_testkit::{Cluster, Orlop, Result, eventually_eq};
 use serde_json::{Value, json};
@@ -11,10 +11,14 @@ use crate::common::{ALL_IN_ONE, our_crds};
 async fn it_says_what_is_not_ready_paused_or_about_to_expire_and_why() -> Result<()> {
     let cluster = Cluster::start().await?;
     let orlop = Orlop::new(ALL_IN_ONE).flag("kubeconfig", cluster.admin_kubeconfig());
-    assert_eq!(
-        orlop.output(&["status"]).await?.success()?,
-        "There are no objects of Orlop's kinds.\n"
+    let bare = orlop.output(&["status"]).await?.success()?;
+    assert!(
+        bare.contains("missing: pxes.")
+            && bare.contains("orlop crds --controllers pxe --only-missing"),
+        "{bare}"
     );
+    let unplanned = orlop.output(&["plan", "--controllers=pxe"]).await?.stderr;
+    assert!(unplanned.contains("orlop crds --controllers pxe --only-missing"), "{unplanned}");
     cluster.install_crds([our_crds("envoy").await?, our_crds("pxe").await?].concat()).await?;
 
     let certificate = |name: &str, seconds: u32| {
@@ -86,19 +90,35 @@ async fn it_says_what_is_not_ready_paused_or_about_to_expire_and_why() -> Result
     let table = orlop.output(&["status"]).await?.success()?;
     assert!(
         table.contains("default/rejected  RolledBack  Rollback: no  [2J\n")
-            && table.ends_with("\n2 of 6 are ready.\n"),
+            && table.ends_with("\nThe last 3 need you.\n2 of 6 are ready.\n"),
         "{table}"
     );
 
     for (arguments, sum) in [
         (["-n", "default"], "2 of 6"),
         (["-n", "other"], "1 of 2"),
+        (["-A", "ienodes"], "1 of 2"),
+        (["-A", "edge"], "0 of 1"),
+        (["IENode", "joined"], "1 of 1"),
         (["-A", "--watch-namespace=other"], "2 of 6"),
     ] {
         let table = orlop.output(&[&["status"][..], &arguments].concat()).await?.success()?;
         assert!(table.contains(sum), "{arguments:?}: {table}");
     }
 
+    for (arguments, code) in
+        [(["ienode/joined", "--wait=1h"], 0), (["edge", "--wait=1s"], 2), (["typo", "-A"], 1)]
+    {
+        assert_eq!(orlop.output(&[&["status"][..], &arguments].concat()).await?.code, Some(code));
+    }
+    let joins = async {
+        cluster.create(MACHINES, machine("late", 3)).await?;
+        cluster.create(NODES, node("late")).await
+    };
+    tokio::try_join!(orlop.output(&["status", "ienode/late", "--wait=1h"]), joins)?.0.success()?;
+
+    let by_namespace = r#"orlop_unready_objects{controller="envoy",kind="EnvoyDeployment",state="Stalled",object_namespace="default"}"#;
+    running.metric_reaches(by_namespace, 1.0).await?;
     let series =
         r#"orlop_objects{controller="envoy",kind="DiscoveryServiceCertificate",state="Expiring"}"#;
     running.metric_reaches(series, 1.0).await?;
@@ -115,5 +135,16 @@ async fn it_says_what_is_not_ready_paused_or_about_to_expire_and_why() -> Result
             && forbidden.stderr.contains("pxes"),
         "{forbidden:?}"
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_group_that_lacks_its_class_is_stalled() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    cluster.install_crds(our_crds("instance-class").await?).await?;
+    cluster
+        .create("/apis/deckhouse.io/v1/nodegroups", node_group("workers", "AWS", "typo"))
+        .await?;
+    assert_eq!(cluster.state_of(ALL_IN_ONE, "workers").await?, "Stalled/InstanceClassNotFound");
     Ok(())
 }
