@@ -1,14 +1,18 @@
 //! Reads the JSON form of a message as Envoy does, which takes more than protobuf's specification asks.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use prost::Message;
 use prost_reflect::{
     DescriptorPool, DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor,
-    Value as Proto,
+    ReflectMessage, Value as Proto,
 };
 use serde_json::{Map, Value, json};
 
+/// The items of a list that are past this many are sealed.
+const LONG_LIST: usize = 256;
 const WELL_KNOWN: &str = "google.protobuf.";
 const TYPED_STRUCT: &str = "type.googleapis.com/xds.type.v3.TypedStruct";
 
@@ -108,11 +112,40 @@ fn list(kind: &Kind, value: &Value, items: &mut Vec<Proto>) -> Result<(), Fault>
         Value::Array(given) => {
             for (index, item) in given.iter().enumerate() {
                 list(kind, item, items).map_err(|fault| fault.below(format_args!("[{index}]")))?;
+                if let Some(Proto::Message(last)) = items.last_mut().filter(|_| index >= LONG_LIST)
+                {
+                    seal(last);
+                }
             }
         }
         item => items.push(single(kind, item)?),
     }
     Ok(())
+}
+
+/// Makes it a message whose fields are all unknown, which encodes the same in a quarter of the memory.
+fn seal(message: &mut DynamicMessage) {
+    let empty = message.descriptor().parent_pool().get_message_by_name("google.protobuf.Empty");
+    if let Some(Ok(sealed)) =
+        empty.map(|empty| DynamicMessage::decode(empty, &*message.encode_to_vec()))
+    {
+        *message = sealed;
+    }
+}
+
+/// An item of `field` with its fields known, although it may have been sealed.
+pub(crate) fn opened<'a>(
+    field: &FieldDescriptor,
+    item: &'a DynamicMessage,
+) -> Cow<'a, DynamicMessage> {
+    let type_ = field
+        .kind()
+        .as_message()
+        .filter(|type_| field.is_list() && **type_ != item.descriptor())
+        .cloned();
+    let decoded =
+        type_.and_then(|type_| DynamicMessage::decode(type_, &*item.encode_to_vec()).ok());
+    decoded.map_or(Cow::Borrowed(item), Cow::Owned)
 }
 
 fn single(kind: &Kind, value: &Value) -> Result<Proto, Fault> {
@@ -218,4 +251,25 @@ pub(crate) fn is_left_to_envoy(pool: &DescriptorPool, url: &str) -> bool {
         && (package.ends_with(".v3") || package.ends_with(".v3alpha"))
         && pool.get_message_by_name(name).is_none()
         && pool.files().all(|file| file.package_name() != package)
+}
+
+#[cfg(test)]
+mod tests {
+    use orlop_api::marin3r::ResourceType;
+
+    use super::*;
+    use crate::decoder::Decoder;
+
+    #[test]
+    fn a_long_list_keeps_its_meaning_and_its_references() {
+        let route = |number| json!({ "match": { "prefix": "/" }, "route": { "cluster": format!("c{number}") } });
+        let routes = Vec::from_iter((0..2 * LONG_LIST).map(route));
+        let (value, decoder) =
+            (json!({ "virtual_hosts": [{ "routes": routes }] }), Decoder::default());
+        let (encoded, references) = decoder.encode(ResourceType::Route, &value, "").unwrap();
+        let type_ =
+            decoder.pool().get_message_by_name("envoy.config.route.v3.RouteConfiguration").unwrap();
+        let standard = DynamicMessage::deserialize(type_, &value).unwrap();
+        assert_eq!((encoded.bytes, references.len()), (standard.encode_to_vec(), routes.len()));
+    }
 }

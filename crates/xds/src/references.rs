@@ -24,11 +24,11 @@ fn visit(message: &DynamicMessage, found: &mut References) {
     if let Some(inner) = unpacked(message) {
         return visit(&inner, found);
     }
-    for (_, value) in message.fields() {
+    for (field, value) in message.fields() {
         let list = value.as_list().into_iter().flatten();
         let map = value.as_map().into_iter().flat_map(|map| map.values());
         for inner in list.chain(map).chain([value]).filter_map(Value::as_message) {
-            visit(inner, found);
+            visit(&crate::json::opened(&field, inner), found);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What the text of a spec comes to. It is worked out once, and off the passes' thread.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
 use orlop_api::marin3r::ResourceType as Type;
 use orlop_reconcile::{Error, Problem, lock};
@@ -79,13 +79,16 @@ fn compile(resources: &Resources, decoder: &Decoder) -> Result<Compiled, Problem
     Ok(Compiled { sets: sets_of(&written), generators, links })
 }
 
+type Job = Box<dyn FnOnce() + Send>;
+
 /// The contents that each node's objects have now.
 pub(crate) struct Contents {
     namespace: String,
     decoder: Arc<Decoder>,
     /// By node ID, and by the hash of their text.
     known: Mutex<BTreeMap<String, BTreeMap<String, Arc<Content>>>>,
-    large: tokio::sync::Mutex<()>,
+    /// Takes work for the thread that does all large ones.
+    large: Mutex<Option<mpsc::Sender<Job>>>,
 }
 
 impl Contents {
@@ -129,9 +132,29 @@ impl Contents {
     async fn work_out(&self, text: Arc<Text>) -> Result<Arc<Content>, Error> {
         let is_large =
             text.resources.iter().chain(&text.envoy_resources).any(|json| json.len() > LARGE);
-        let _turn = if is_large { Some(self.large.lock().await) } else { None };
         let (namespace, decoder) = (self.namespace.clone(), self.decoder.clone());
         let work = move || Arc::new(Content::of(&text, &namespace, &decoder));
-        tokio::task::spawn_blocking(work).await.map_err(Error::other)
+        if !is_large {
+            return tokio::task::spawn_blocking(work).await.map_err(Error::other);
+        }
+        let (sender, result) = tokio::sync::oneshot::channel();
+        self.queue(Box::new(move || _ = sender.send(work())))?;
+        result.await.map_err(Error::other)
+    }
+
+    /// The allocator keeps what each thread has freed, so a pool's threads would hold a peak each.
+    fn queue(&self, job: Job) -> Result<(), Error> {
+        let mut thread = lock(&self.large);
+        let unsent = match &*thread {
+            Some(jobs) => jobs.send(job).err().map(|unsent| unsent.0),
+            None => Some(job),
+        };
+        if let Some(first) = unsent {
+            let (jobs, later) = mpsc::channel();
+            let work = move || [first].into_iter().chain(later).for_each(|job: Job| job());
+            std::thread::Builder::new().spawn(work).map_err(Error::other)?;
+            *thread = Some(jobs);
+        }
+        Ok(())
     }
 }
