@@ -77,8 +77,9 @@ async fn one_large(binary: &Path) -> Result<()> {
     peak(&measure, memory(serving.id(), "VmHWM")?);
 
     let alone = small.time_edits(1).await?;
-    let beside = tokio::select! {
-        times = small.time_edits(100) => times?,
+    let writes_alone = small.time_writes(0).await?;
+    let (beside, writes_beside) = tokio::select! {
+        times = async { anyhow::Ok((small.time_edits(100).await?, small.time_writes(100).await?)) } => times?,
         failed = large.keep_editing() => return failed,
     };
     rest(serving.id()).await?;
@@ -87,6 +88,16 @@ async fn one_large(binary: &Path) -> Result<()> {
         |which| format!("xDS: {which} edit of a small one while that is edited, against alone");
     // The API server and Envoy are busy with the large one on the same cores.
     ratio(&measure("median"), median(beside.clone()), median(alone.clone()), "ms", 3.0);
+    let control = "for comparison, a write that no server watches, likewise";
+    let [loaded, idle] = [writes_beside, writes_alone].map(median);
+    row(
+        control,
+        format!("{loaded:.1} ms"),
+        format!("{idle:.1} ms"),
+        format!("{:.2}×", loaded / idle),
+        "",
+        true,
+    );
     let (ours, against) = (slowest(&beside), slowest(&alone));
     row(
         &measure("slowest"),
@@ -158,6 +169,20 @@ impl<'a> Node<'a> {
         for number in first..first + EDITS {
             tokio::time::sleep(BETWEEN_EDITS).await;
             times.push(self.time_edit(number).await?);
+        }
+        Ok(times)
+    }
+
+    /// What the load alone does to the API server: the time of an edit of a Namespace.
+    async fn time_writes(&self, first: usize) -> Result<Vec<Duration>> {
+        let mut times = Vec::new();
+        for number in first..first + EDITS {
+            tokio::time::sleep(BETWEEN_EDITS).await;
+            let (started, labels) = (Instant::now(), json!({ "edit": number.to_string() }));
+            self.cluster
+                .patch("/api/v1/namespaces/default", json!({ "metadata": { "labels": labels } }))
+                .await?;
+            times.push(started.elapsed());
         }
         Ok(times)
     }
