@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use kube::Client;
 use orlop_reconcile::{Error, Permission, Plan};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::overlay::Overlay;
@@ -73,12 +74,11 @@ pub(super) async fn preview(
                 plan.changes.push(change);
                 overlay.set(resource.place(&manifest), Some(object));
             }
-            // The API server's message can quote a value.
-            Err(kube::Error::Api(status)) if resource.kind == "Secret" => {
+            Err(kube::Error::Api(status)) => {
                 plan.errors.push(format!(
                     "cannot apply {}: {}",
                     resource.id(&manifest),
-                    status.reason
+                    without_values(&status.message)
                 ));
             }
             Err(error) => plan.errors.push(
@@ -87,6 +87,20 @@ pub(super) async fn preview(
         }
     }
     Ok((plan, overlay))
+}
+
+/// The API server quotes what it refuses, which for a patch is the whole object.
+fn without_values(message: &str) -> String {
+    let mut parts = message.split("Invalid value: ");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |said, part| {
+        let mut quoted = serde_json::Deserializer::from_str(part).into_iter::<IgnoredAny>();
+        let rest = quoted
+            .next()
+            .and_then(Result::ok)
+            .and_then(|_| part[quoted.byte_offset()..].strip_prefix(": "));
+        said + rest.or(part.rsplit_once(": ").map(|(_, why)| why)).unwrap_or_default()
+    })
 }
 
 /// A document that cannot be read is an error, unless it is plainly of another project.

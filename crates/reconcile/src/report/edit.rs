@@ -246,6 +246,7 @@ mod tests {
                 "Any",
                 json!({ "args": ["--token=hunter2", "--password", "hunter2", "--url=https://a:hunter2@b/"] }),
             ),
+            ("Any", json!({ "value": "users: {inline_string: hunter2}" })),
             ("Any", json!({ "cmdline": "quiet k3s.token=hunter2" })),
             ("Any", json!({ "value": r#"{"password":"hunter2"}"# })),
         ] {

@@ -21,6 +21,9 @@ const WORDS: [&str; 14] = [
     "userdata",
 ];
 
+/// Where Envoy takes the content of a file.
+const INLINE: [&str; 2] = ["inlinebytes", "inlinestring"];
+
 fn letters(text: &str) -> String {
     text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
 }
@@ -55,7 +58,7 @@ pub(super) fn is_secret_field(parent: &str, object: &Value, key: &str) -> bool {
     let key_letters = letters(key);
     is_secret_name(key)
         || (is_value(&key_letters) && ["name", "key"].iter().any(is_called_so))
-        || (["inlinebytes", "inlinestring"].contains(&&*key_letters) && parent != "body")
+        || (INLINE.contains(&&*key_letters) && parent != "body")
 }
 
 /// Whether the argument after this one may be a secret.
@@ -81,7 +84,10 @@ pub(super) fn shown(text: &str) -> String {
         .any(|rest| rest.split('/').next().is_some_and(|host| host.contains('@')));
     // A command line or a file that is kept as one text.
     let has_parts = text.contains(['=', '"', ' ', '\n']) || text.contains("://");
-    match has_login || text.starts_with("Basic ") || (has_parts && has_word(text)) {
+    match has_login
+        || text.starts_with("Basic ")
+        || (has_parts && (has_word(text) || INLINE.iter().any(|key| letters(text).contains(key))))
+    {
         true => HIDDEN.into(),
         false => text.into(),
     }

@@ -84,6 +84,11 @@ async fn a_creation_an_edit_and_a_teardown_can_be_reviewed_and_nothing_is_stored
     let mistyped = plan(&lab, &aws_cluster("c", json!({ "region": 5 })), &[]).await?;
     assert!(mistyped.code == Some(1) && mistyped.stderr.contains("spec.region"), "{mistyped:?}");
 
+    let mut misspelt = edited.clone();
+    misspelt["metadata"]["lables"] = json!({});
+    let refused = plan(&lab, &misspelt, &[]).await?.stderr;
+    assert!(refused.contains("lables") && !refused.contains("hunter2"), "{refused}");
+
     let subnet = built["spec"]["network"]["subnets"][0]["resourceID"].as_str().unwrap_or_default();
     lab.aws
         .call("ec2", "CreateNetworkInterface", &[("SubnetId", subnet), ("Description", "stranger")])

@@ -56,7 +56,7 @@ async fn a_plan_shows_restarts_revisions_and_what_a_deletion_takes_along() -> Re
             "0 to revoke, 1 to restart",
         ],
     );
-    assert!(said.matches("spec.template.").count() == 1 && !said.contains("hunter2"), "{said}");
+    assert!(said.matches("spec.template.").count() == 3 && !said.contains("hunter2"), "{said}");
     expect_all(&plan(lab, &[config(&edge.routing("first", "/")[..2])], &[]).await?, &["HeldBack"]);
 
     let said = plan(lab, &[fleet], &["--destroy"]).await?;
