@@ -2,7 +2,7 @@
 
 use http::Method;
 use kube::Client;
-use orlop_reconcile::{Action, Change, Edit, MANAGER};
+use orlop_reconcile::{Action, Change, Edit, Impact, MANAGER, Warning};
 use serde_json::{Value, json};
 
 use super::resources::{Resource, dry_run, escaped, get};
@@ -16,6 +16,7 @@ pub(super) async fn preview(
     client: &Client,
     resource: &Resource,
     manifest: &Value,
+    warnings: &mut Vec<Warning>,
 ) -> kube::Result<Option<(Change, Value)>> {
     let path = resource.path(manifest);
     let Some(live) = get(client, &path).await? else {
@@ -38,7 +39,17 @@ pub(super) async fn preview(
             dry_run(client, Method::PATCH, &path, &options, ("apply-patch+yaml", manifest)).await?
         }
         None => {
+            if last_applied.is_none()
+                && live["metadata"]["annotations"]["meta.helm.sh/release-name"].is_string()
+            {
+                let note = "Helm manages it, so a field that the manifest leaves out is not shown as removed.";
+                warnings.push(Warning::new(resource.id(manifest), "RemovalsUnknown", note));
+            }
             let mut patch = manifest.clone();
+            // kubectl adds its own annotation, so none in the manifest is not all removed.
+            patch["metadata"].as_object_mut().into_iter().for_each(|fields| {
+                fields.retain(|key, value| key != "annotations" || !value.is_null())
+            });
             remove_dropped(&mut patch, &last_applied.unwrap_or_default());
             dry_run(client, Method::PATCH, &path, STRICT, ("merge-patch+json", &patch)).await?
         }
@@ -46,8 +57,15 @@ pub(super) async fn preview(
     let edits = Edit::of_object(&resource.kind, &users_part(&live), &users_part(&updated));
     let change = |edits: Vec<Edit>| {
         let fields = edits.iter().map(|edit| edit.field.clone()).collect();
-        Change::new(Action::Update, resource.id(manifest), "its manifest differs", fields)
-            .with_edits(edits)
+        let ends_listener = |edit: &Edit| {
+            edit.new.is_none()
+                && edit.field.starts_with("spec.resources[listener ")
+                && edit.field.ends_with("].type")
+        };
+        let mut change =
+            Change::new(Action::Update, resource.id(manifest), "its manifest differs", fields);
+        change.impact = edits.iter().any(ends_listener).then_some(Impact::Revokes);
+        change.with_edits(edits)
     };
     Ok((!edits.is_empty()).then(|| (change(edits), updated)))
 }
@@ -79,7 +97,9 @@ fn applier(live: &Value) -> Option<&str> {
             && entry["subresource"].is_null()
             && entry["manager"] != MANAGER
     });
-    applied.max_by_key(|entry| text_at(entry, "/time"))?["manager"].as_str()
+    let has_content =
+        |entry: &&Value| ["f:spec", "f:data"].iter().any(|key| entry["fieldsV1"][key].is_object());
+    applied.filter(has_content).max_by_key(|entry| text_at(entry, "/time"))?["manager"].as_str()
 }
 
 /// Has a merge patch remove what was applied last time and is left out now.

@@ -12,20 +12,27 @@ use super::overlay::Overlay;
 use super::resources::{Resource, dry_run, get};
 use crate::manifests::text_at;
 
-/// Adds the deletion of `manifests`, and of all of the `served` kinds that they own.
+/// Adds the deletion of `manifests`, and of all of the `served` kinds that they own or that are in the namespaces that are `going`.
 pub(super) async fn preview(
     client: &Client,
     served: &[Resource],
-    manifests: Vec<(&Resource, Value)>,
+    (manifests, going): (Vec<(&Resource, Value)>, BTreeSet<String>),
     plan: &mut Plan,
     overlay: &mut Overlay,
 ) -> Result<(), Error> {
-    let mut owned = owned_objects(client, served, &manifests, plan).await?;
+    let mut owned = owned_objects(client, served, &manifests, &going, plan).await?;
     let mut due = Vec::from_iter(
         manifests
             .into_iter()
             .rev()
             .map(|(resource, manifest)| (resource, manifest, "its manifest is given".to_owned())),
+    );
+    let contents =
+        owned.extract_if(.., |(_, object)| going.contains(text_at(object, "/metadata/namespace")));
+    due.splice(
+        ..0,
+        contents
+            .map(|(resource, object)| (resource, object, "its namespace is deleted".to_owned())),
     );
     while let Some((resource, object, reason)) = due.pop() {
         let (id, path, place) =
@@ -46,7 +53,7 @@ pub(super) async fn preview(
             )
             .await
             {
-                Err(kube::Error::Api(status)) if status.code < 500 && status.code != 429 => {
+                Err(kube::Error::Api(status)) if is_of_admission(&status) => {
                     plan.warnings.push(Warning::new(id, "DeletionRefused", status.message));
                     continue;
                 }
@@ -81,16 +88,25 @@ pub(super) async fn preview(
     Ok(())
 }
 
-/// The metadata of each object that has an owner, wherever one of `manifests` could be that.
+/// A user who may not delete it learns nothing of whether another could.
+fn is_of_admission(status: &kube::core::Status) -> bool {
+    status.code < 500
+        && ![401, 429].contains(&status.code)
+        && !status.message.contains("cannot delete resource")
+}
+
+/// The metadata of each object that has an owner, wherever one of `manifests` could be that, and of all in the namespaces that are `going`.
 async fn owned_objects<'a>(
     client: &Client,
     served: &'a [Resource],
     manifests: &[(&Resource, Value)],
+    going: &BTreeSet<String>,
     plan: &mut Plan,
 ) -> Result<Vec<(&'a Resource, Value)>, Error> {
     let mut namespaces = BTreeSet::from_iter(
         manifests.iter().map(|(resource, manifest)| resource.place(manifest).namespace),
     );
+    namespaces.extend(going.iter().cloned());
     if namespaces.contains("") {
         namespaces.retain(String::is_empty);
     }
@@ -105,11 +121,12 @@ async fn owned_objects<'a>(
             match client.request::<Value>(request).await {
                 Ok(list) => {
                     let items = list["items"].as_array().into_iter().flatten();
-                    let has_owner = items.filter(|item| {
+                    let may_go = items.filter(|item| {
                         !text_at(item, "/metadata/ownerReferences/0/uid").is_empty()
+                            || going.contains(text_at(item, "/metadata/namespace"))
                     });
                     owned.extend(
-                        has_owner.map(|item| (resource, json!({ "metadata": item["metadata"] }))),
+                        may_go.map(|item| (resource, json!({ "metadata": item["metadata"] }))),
                     );
                 }
                 Err(error) => plan.errors.push(

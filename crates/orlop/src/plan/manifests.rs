@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use kube::Client;
-use orlop_reconcile::{Error, Permission, Plan};
+use orlop_reconcile::{Discovery, Error, Permission, Plan};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -28,6 +28,24 @@ pub(super) async fn preview(
     let objects = read(&flags.manifests, |api_version| {
         groups.iter().any(|(group, ..)| group == group_of(api_version))
     })?;
+    ensure!(!objects.is_empty(), "the input has no objects; check what -f is given");
+    let named = |kind| {
+        objects
+            .iter()
+            .filter(move |object| object["kind"] == kind)
+            .map(|object| text_at(object, "/metadata/name").to_owned())
+    };
+    let going = named("Namespace").collect();
+    let crds = Vec::from_iter(
+        entries.iter().flat_map(|entry| (entry.crds)()).flat_map(|crd| crd.metadata.name),
+    );
+    if let Some(crd) =
+        named("CustomResourceDefinition").find(|name| flags.destroy && crds.contains(name))
+    {
+        bail!(
+            "deleting the CRD {crd} deletes all its objects; give --destroy those, and leave the CRD out"
+        );
+    }
     let served = resources::served(client, permissions).await?;
     let (mut plan, mut overlay, mut known, count) =
         (Plan::default(), Overlay::default(), Vec::new(), objects.len());
@@ -45,6 +63,13 @@ pub(super) async fn preview(
                     crate::crds::install_command(controller)
                 )
             }));
+            if ours.is_none() && groups.iter().any(|(group, ..)| group == group_of(api_version)) {
+                let is_served =
+                    Discovery::new(client).kind(group_of(api_version), kind).await?.is_some();
+                plan.errors.extend((!is_served).then(|| {
+                    format!("the cluster has no kind {kind} in {api_version}; correct it")
+                }));
+            }
             continue;
         };
         ensure!(
@@ -64,11 +89,11 @@ pub(super) async fn preview(
         ));
     }
     if flags.destroy {
-        destroy::preview(client, &served, known, &mut plan, &mut overlay).await?;
+        destroy::preview(client, &served, (known, going), &mut plan, &mut overlay).await?;
         return Ok((plan, overlay));
     }
     for (resource, manifest) in known {
-        match apply::preview(client, resource, &manifest).await {
+        match apply::preview(client, resource, &manifest, &mut plan.warnings).await {
             Ok(None) => {}
             Ok(Some((change, object))) => {
                 plan.changes.push(change);

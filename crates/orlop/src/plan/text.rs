@@ -1,6 +1,6 @@
 //! A plan for people.
 
-use orlop_reconcile::{Action, Change, Impact, Plan};
+use orlop_reconcile::{Action, Change, Impact, Plan, Warning};
 
 use crate::output::{Style, Text};
 
@@ -11,6 +11,10 @@ pub(super) fn text(sections: &[(&str, &Plan)]) -> Text {
         || sections.iter().flat_map(|(_, plan)| &plan.changes).filter(|change| !change.is_part);
     let mut harmful = Vec::from_iter(changes().filter(|change| change.impact.is_some()));
     harmful.sort_by_key(|change| change.impact);
+    let is_restart = |warning: &&Warning| warning.reason == "PodsWillRestart";
+    let later =
+        Vec::from_iter(sections.iter().flat_map(|(_, plan)| &plan.warnings).filter(is_restart));
+    let has_harm = !harmful.is_empty() || !later.is_empty();
 
     for (title, plan) in sections {
         plan.scopes
@@ -20,30 +24,33 @@ pub(super) fn text(sections: &[(&str, &Plan)]) -> Text {
     if sections.iter().any(|(_, plan)| !plan.scopes.is_empty()) {
         text.line(Style::Plain, "");
     }
-    if !harmful.is_empty() {
+    if has_harm {
         text.line(Style::Bold, "# Read these first");
         harmful.iter().for_each(|change| describe(&mut text, change, &[]));
+        later.iter().for_each(|warning| text.line(Style::Red, warning));
         text.line(Style::Plain, "");
     }
     for (title, plan) in sections {
         let is_listed = |(_, change): &(usize, &Change)| !change.is_part && change.impact.is_none();
         let listed = Vec::from_iter(plan.changes.iter().enumerate().filter(is_listed));
-        if !listed.is_empty() || !plan.warnings.is_empty() {
+        let warnings = Vec::from_iter(plan.warnings.iter().filter(|warning| !is_restart(warning)));
+        if !listed.is_empty() || !warnings.is_empty() {
             text.line(Style::Bold, format_args!("# {title}"));
             listed.into_iter().for_each(|(index, change)| {
                 describe(&mut text, change, &plan.changes[index + 1..])
             });
-            plan.warnings.iter().for_each(|warning| text.line(Style::Yellow, warning));
+            warnings.iter().for_each(|warning| text.line(Style::Yellow, warning));
             text.line(Style::Plain, "");
         }
     }
 
     if sections.iter().all(|(_, plan)| plan.errors.is_empty()) {
-        if !harmful.is_empty() {
+        if has_harm {
             let count =
                 |impact| harmful.iter().filter(|change| change.impact == Some(impact)).count();
             let [destroy, revoke, restart] =
                 [Impact::Destroys, Impact::Revokes, Impact::Restarts].map(count);
+            let restart = restart + later.len();
             text.line(
                 Style::Red,
                 format_args!(

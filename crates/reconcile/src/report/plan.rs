@@ -100,13 +100,16 @@ impl Change {
         }
     }
 
-    /// Adds the values that change. Those of a Deployment's template restart its pods.
+    /// Adds the values that change. Those of a Deployment can restart its pods, or end them all.
     #[must_use]
     pub fn with_edits(mut self, edits: Vec<Edit>) -> Self {
-        let is_rollout = self.action == Action::Update
-            && self.object.kind == "Deployment"
-            && edits.iter().any(|edit| edit.field.starts_with("spec.template."));
-        self.impact = self.impact.or(is_rollout.then_some(Impact::Restarts));
+        let impact = |edit: &Edit| match (&*edit.field, edit.new.as_deref()) {
+            ("spec.replicas", Some("0")) => Some(Impact::Destroys),
+            (field, _) => field.starts_with("spec.template.").then_some(Impact::Restarts),
+        };
+        if self.action == Action::Update && self.object.kind == "Deployment" {
+            self.impact = self.impact.or(edits.iter().filter_map(impact).min());
+        }
         Self { edits, ..self }
     }
 

@@ -59,6 +59,28 @@ async fn a_plan_shows_restarts_revisions_and_what_a_deletion_takes_along() -> Re
     assert!(said.matches("spec.template.").count() == 3 && !said.contains("hunter2"), "{said}");
     expect_all(&plan(lab, &[config(&edge.routing("first", "/")[..2])], &[]).await?, &["HeldBack"]);
 
+    expect_all(
+        &plan(lab, &[config(&edge.routing("first", "/")[1..])], &[]).await?,
+        &["1 to revoke"],
+    );
+
+    let namespace =
+        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "default" } });
+    expect_all(
+        &plan(lab, &[namespace], &["--destroy"]).await?,
+        &["delete EnvoyConfig default/ec: its namespace"],
+    );
+    let file = lab.cluster.scratch("doubtful.json");
+    let reader = lab.orlop.clone().flag("filename", &file);
+    for (input, cause) in [
+        (json!([]), "no objects"),
+        (json!({ "apiVersion": fleet["apiVersion"], "kind": "Typo" }), "no kind Typo"),
+        (fleet.clone(), "cannot try to delete"),
+    ] {
+        std::fs::write(&file, input.to_string())?;
+        let said = reader.output(&["plan", "--destroy"]).await?;
+        assert!(said.code == Some(1) && said.stderr.contains(cause), "{said:?}");
+    }
     let said = plan(lab, &[fleet], &["--destroy"]).await?;
     expect_all(
         &said,
