@@ -20,6 +20,8 @@ pub(super) struct Size {
 #[derive(Default)]
 pub(super) struct Budget {
     pub(super) used: Size,
+    /// In bytes.
+    pub(super) reread: usize,
     /// The limit that it has passed.
     pub(super) excess: Option<String>,
 }

@@ -16,6 +16,8 @@ use serde_json::{Deserializer, Value};
 use budget::{Budget, Count};
 
 const MAX_MIB: u64 = 16;
+/// A field that lies deeper gets the line of the one above it.
+const MAX_LOCATED_DEPTH: usize = 24;
 const MAX_DOCUMENTS: usize = 100_000;
 
 /// One YAML or JSON document of a file. It is within the limits.
@@ -148,11 +150,8 @@ impl Document {
     pub(crate) fn lines<'a>(&self, fields: impl IntoIterator<Item = &'a str>) -> Vec<usize> {
         let ancestry = |field: &str| {
             let path = format!(".{}.", field.replace('[', ".").replace(']', "").trim_matches('.'));
-            Vec::from_iter(
-                path.rmatch_indices('.')
-                    .map(|(end, _)| path[..end].to_owned())
-                    .take(4 * budget::MAX_DEPTH),
-            )
+            let ends = Vec::from_iter(path.match_indices('.').take(MAX_LOCATED_DEPTH));
+            Vec::from_iter(ends.into_iter().rev().map(|(end, _)| path[..end].to_owned()))
         };
         let ancestries = Vec::from_iter(fields.into_iter().map(ancestry));
         let mut found =

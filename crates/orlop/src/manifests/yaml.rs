@@ -8,8 +8,8 @@ use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, ScanError
 use super::budget::{Budget, MAX_DEPTH, Size};
 use super::scalar;
 
-/// How many comments that touch a closing quote are mended in one document. Each takes a further reading.
-const MOST_MENDS: usize = 20;
+/// Each comment that touches a closing quote takes a further reading of its document. This bounds them for a file.
+const MAX_REREAD_BYTES: usize = 4 << 20;
 
 /// A line within the document, from 1, and what is wrong there.
 pub(super) type Fault = (usize, String);
@@ -22,7 +22,7 @@ fn events(text: &str) -> impl Iterator<Item = Result<(Event<'_>, Span), ScanErro
 
 /// Checks its syntax and its size. A `#` right after a value gets the space that YAML 1.2 demands.
 pub(super) fn check(text: &mut String, budget: &mut Budget) -> Result<(), Fault> {
-    let (before, mut mends) = (budget.used, 0);
+    let before = budget.used;
     loop {
         let Err(error) = measure(text, budget) else { return Ok(()) };
         // The parser looks ahead, and may meet its own limit before we meet ours.
@@ -30,11 +30,14 @@ pub(super) fn check(text: &mut String, budget: &mut Budget) -> Result<(), Fault>
             _ = budget.spend(Size::default(), MAX_DEPTH + 1);
         }
         let at = text.char_indices().nth(error.marker().index()).filter(|(_, c)| *c == '#');
-        let Some((at, _)) = at.filter(|_| mends < MOST_MENDS && budget.excess.is_none()) else {
+        budget.reread += at.map_or(0, |_| text.len());
+        let Some((at, _)) =
+            at.filter(|_| budget.reread <= MAX_REREAD_BYTES && budget.excess.is_none())
+        else {
             return Err((error.marker().line(), error.info().to_string()));
         };
         text.insert(at, ' ');
-        (budget.used, mends) = (before, mends + 1);
+        budget.used = before;
     }
 }
 

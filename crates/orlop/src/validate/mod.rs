@@ -18,6 +18,10 @@ use crate::output::{self, Form, Style, Text};
 use judge::Judge;
 use relations::{Reference, Relations};
 
+/// These bound the memory of a report. The counts and the exit code cover all.
+const MAX_FINDINGS: usize = 10_000;
+const MAX_QUOTED: usize = 1000;
+
 #[derive(clap::Args)]
 #[group(id = "validate-flags")]
 pub(crate) struct Flags {
@@ -70,8 +74,8 @@ impl Finding {
         object: &Value,
         Problem { field, message, .. }: Problem,
     ) -> Self {
-        let [kind, name] =
-            ["/kind", "/metadata/name"].map(|pointer| text_at(object, pointer).into());
+        let [kind, name] = ["/kind", "/metadata/name"].map(|pointer| cut(text_at(object, pointer)));
+        let (field, message) = (cut(&field), cut(&message));
         Self {
             file: file.display().to_string(),
             line: None,
@@ -85,10 +89,16 @@ impl Finding {
     }
 }
 
+fn cut(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_QUOTED)].into()
+}
+
 struct Run {
     judge: Judge,
     relations: Relations,
     report: Report,
+    /// How many have been found in objects.
+    errors: usize,
 }
 
 pub(crate) fn run(entries: &[Entry], flags: &Flags) -> anyhow::Result<ExitCode> {
@@ -96,6 +106,7 @@ pub(crate) fn run(entries: &[Entry], flags: &Flags) -> anyhow::Result<ExitCode> 
         judge: Judge::new(entries),
         relations: Relations::default(),
         report: Report::default(),
+        errors: 0,
     };
     for file in flags.filename.iter().flat_map(|path| manifests::files(path)) {
         run.report.unreadable += usize::from(!run.check_file(&file));
@@ -173,11 +184,18 @@ impl Run {
                 }
             } else {
                 self.report.invalid += 1;
-                found.extend(problems.into_iter().map(|problem| finding(Severity::Error, problem)));
+                let room = MAX_FINDINGS.saturating_sub(self.errors);
+                self.errors += problems.len();
+                found.extend(
+                    problems
+                        .into_iter()
+                        .take(room)
+                        .map(|problem| finding(Severity::Error, problem)),
+                );
             }
             paths.extend(found[before..].iter().map(|finding| format!("{place}{}", finding.field)));
             // In a list, it is not known whose key it is.
-            for (line, key) in repeats.extract_if(.., |_| place.is_empty()) {
+            for (line, key) in repeats.extract_if(.., |_| place.is_empty()).take(100) {
                 let problem =
                     Problem::new(key, "is given twice, and only the last counts. Remove one.");
                 self.report

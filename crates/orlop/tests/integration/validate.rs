@@ -258,3 +258,17 @@ async fn a_manifest_cannot_steer_the_terminal() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_report_stays_small_whatever_it_quotes() -> Result<()> {
+    let mut spec = Value::from_iter((0..20_000).map(|number| (format!("k{number}"), 1)));
+    spec["a.".repeat(1 << 20)] = json!(1);
+    let said =
+        validate("long", object("EnvoyDeployment", &"a".repeat(1 << 20), spec).to_string()).await?;
+    assert!(
+        said.code == Some(1)
+            && said.stdout.len() < 16 << 20
+            && said.stdout.ends_with("1 invalid, 0 of other kinds.\n")
+    );
+    Ok(())
+}
