@@ -15,6 +15,7 @@ use crate::crds::install_command;
 use crate::namespaces::Namespaces;
 use crate::output::{self, Form, Style, Text};
 
+const PATIENCE: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -67,16 +68,21 @@ pub(crate) async fn print(
         words.len() <= 2,
         "give a kind, a name or KIND/NAME, and the namespace with -n"
     );
-    let selection =
+    let mut selection =
         Selection { words, crds: entries.iter().map(|entry| (*entry, (entry.crds)())).collect() };
+
+    selection.leave_out_other_controllers();
 
     let deadline =
         flags.wait.map(|wait| Instant::now() + wait.min(Duration::from_secs(u32::MAX.into())));
-    let mut report = selection.read(&context).await;
+    // However short the wait, there is one reading.
+    let mut report = selection
+        .read(&context, flags.wait.map_or(PATIENCE, |wait| wait.clamp(PATIENCE / 6, PATIENCE)))
+        .await;
     while let Some(deadline) = deadline.filter(|_| !report.is_ready()) {
         let again = async {
             sleep(POLL_INTERVAL).await;
-            selection.read(&context).await
+            selection.read(&context, PATIENCE).await
         };
         let Ok(next) = timeout_at(deadline, again).await else { break };
         report = next;
@@ -99,14 +105,28 @@ pub(crate) async fn print(
 }
 
 impl Selection<'_> {
-    async fn read(&self, context: &Context) -> Report {
-        let mut report = Report::default();
+    /// The user may have no right to read their kinds.
+    fn leave_out_other_controllers(&mut self) {
+        let is_named = |crd: &CustomResourceDefinition| {
+            self.words.first().is_some_and(|word| self.names_kind(word, &crd.spec.names.kind))
+        };
+        let owners = Vec::from_iter(
+            self.crds
+                .iter()
+                .filter(|(_, crds)| crds.iter().any(is_named))
+                .map(|(entry, _)| entry.name),
+        );
+        self.crds.retain(|(entry, _)| owners.is_empty() || owners.contains(&entry.name));
+    }
+
+    async fn read(&self, context: &Context, patience: Duration) -> Report {
+        let (mut report, pass) = (Report::default(), Pass::new(patience, context.stop.clone()));
         for (entry, crds) in &self.crds {
             let read = async {
                 let found = (entry.status)(context).await?;
                 Ok((found, self.missing(context, crds).await?))
             };
-            match Pass::new(Duration::from_secs(60), context.stop.clone()).observe(read).await {
+            match pass.observe(read).await {
                 Ok((found, names)) => {
                     report
                         .objects
