@@ -39,6 +39,19 @@ pub(super) fn report(
             // It would describe an earlier spec.
             status.cache_state.take_if(|_| plan.choice.desired != published(seen));
         }
+        // A plan serves nothing, but knows what would be held against the spec.
+        let desired = plan.revisions.iter().find(|r| r.metadata.name == plan.choice.desired);
+        let refusals = [
+            plan.choice.invalid.map(|why| Verdict::stalled("InvalidSpec", why)),
+            desired.and_then(history::taint_of).map(|(_, why)| Verdict::stalled("Rollback", why)),
+            plan.choice.held_for.map(|why| Verdict::stalled("HeldBack", why)),
+            plan.unusable_sources,
+            plan.missing_references,
+        ];
+        let refusal = refusals.into_iter().flatten().next();
+        report
+            .hints
+            .extend(refusal.map(|it| Warning::new(ObjectId::of(&config), it.reason, it.message)));
         report.subjects.push((config, None));
         return report;
     };

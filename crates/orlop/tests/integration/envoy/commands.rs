@@ -58,6 +58,8 @@ async fn a_plan_shows_restarts_revisions_and_what_a_deletion_takes_along() -> Re
     );
     assert!(said.matches("spec.template.").count() == 3 && !said.contains("hunter2"), "{said}");
     expect_all(&plan(lab, &[config(&edge.routing("first", "/")[..2])], &[]).await?, &["HeldBack"]);
+    let typo = json!({ "type": "cluster", "value": { "name": "a", "conect_timeout": "1s" } });
+    expect_all(&plan(lab, &[config(&[typo])], &[]).await?, &["warning EnvoyConfig default/ec"]);
 
     expect_all(
         &plan(lab, &[config(&edge.routing("first", "/")[1..])], &[]).await?,
