@@ -15,6 +15,7 @@ use super::observe::{Observed, target};
 use super::validate::check;
 use crate::{Settings, flags};
 
+const CONTAINER: &str = "spec.template.spec.containers[0].";
 /// The strategy made at start-up.
 pub(crate) const SEED: &str = "autoscalingstrategy";
 const WOULD_BE_LOST: &str = "FlagsWouldBeLost";
@@ -84,7 +85,7 @@ pub(crate) fn plan(strategy: &AutoscalingStrategy, seen: &Observed) -> StrategyP
         current.map(|current| command::differences(current, &command)).unwrap_or_default();
     details.extend((wanted != replicas).then(|| format!("replicas: {replicas} -> {wanted}")));
     let mut edits = Edit::between(
-        "spec.template.spec.containers[0].command",
+        &format!("{CONTAINER}command"),
         &json!(current),
         &json!(current.map(|_| &command)),
     );
@@ -92,9 +93,11 @@ pub(crate) fn plan(strategy: &AutoscalingStrategy, seen: &Observed) -> StrategyP
     plan.awaits_group = built.awaits_group;
     match permitted {
         Err(verdict) => {
+            // These hide what may be a secret, which the details do not.
+            let said = edits.iter().map(|edit| edit.to_string().replacen(CONTAINER, "", 1));
             let note = format!(
                 "Once it is taken over, the Deployment changes so: {}.",
-                Vec::from_iter(edits.iter().map(ToString::to_string)).join("; ")
+                Vec::from_iter(said).join("; ")
             );
             plan.preview = [WOULD_BE_LOST, AWAITING_GROUPS]
                 .contains(&verdict.reason)

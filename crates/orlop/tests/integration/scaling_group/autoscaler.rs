@@ -112,7 +112,7 @@ async fn the_autoscalers_limits_outlast_a_take_over_and_the_loss_of_their_object
     for said in [
         "min 3, max 30, autoscaling",
         "drop them: --nodes=1:2:stranger",
-        "changes so: command: - --nodes=1:2:stranger",
+        "changes so: - command: --nodes=1:2:stranger",
     ] {
         assert!(plan.contains(said), "{plan}");
     }
