@@ -33,6 +33,8 @@ pub struct Request {
     pub name: String,
     /// The reply's status.
     pub code: u64,
+    /// Its path and query.
+    pub uri: String,
 }
 
 impl Request {
@@ -61,6 +63,7 @@ pub(crate) fn read(log: &Path) -> Result<Vec<Request>> {
                 verb: text("/verb").into(),
                 resource: resource.trim_end_matches('/').into(),
                 name: text("/objectRef/name").into(),
+                uri: text("/requestURI").into(),
                 code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
             })
         })

@@ -268,6 +268,18 @@ impl Cluster {
         Ok(self.requests()?.into_iter().filter(AuditedRequest::is_write).collect())
     }
 
+    /// The first that RBAC refused. A plan looks for Orlop's own Deployments, and does without.
+    pub fn forbidden(&self) -> Result<Option<AuditedRequest>> {
+        let is_optional = |request: &AuditedRequest| {
+            request.uri.starts_with("/apis/apps/v1/deployments?")
+                && request.uri.contains("%2Fname%3Dorlop")
+        };
+        Ok(self
+            .requests()?
+            .into_iter()
+            .find(|request| request.code == 403 && !is_optional(request)))
+    }
+
     /// The notes of the Events about the object `name` that have this reason.
     pub async fn events(&self, name: &str, reason: &str) -> Result<Vec<String>> {
         let events = self.list("/apis/events.k8s.io/v1/events").await?;

@@ -59,7 +59,7 @@ impl Lab {
             None
         );
         assert_eq!(self.aws_writes(), before.1);
-        assert_eq!(self.cluster.requests()?.into_iter().find(|request| request.code == 403), None);
+        assert_eq!(self.cluster.forbidden()?, None);
         Ok(restarted)
     }
 

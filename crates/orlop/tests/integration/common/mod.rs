@@ -132,7 +132,7 @@ impl<C: TestCloud> World<C> {
         restarted.stop().await?;
         assert!(self.orlop.output(&["plan"]).await?.success()?.ends_with("No changes.\n"));
         assert_eq!(self.cluster.writes()?[before..], []);
-        assert_eq!(self.cluster.requests()?.into_iter().find(|request| request.code == 403), None);
+        assert_eq!(self.cluster.forbidden()?, None);
         Ok(())
     }
 }

@@ -147,7 +147,7 @@ impl Lab {
         let mut writes = self.cluster.writes()?.split_off(before);
         writes.retain(|write| write.resource != "events");
         assert_eq!(writes, []);
-        assert_eq!(self.cluster.requests()?.into_iter().find(|request| request.code == 403), None);
+        assert_eq!(self.cluster.forbidden()?, None);
         Ok(())
     }
 }

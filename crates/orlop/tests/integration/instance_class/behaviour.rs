@@ -118,7 +118,7 @@ pub(crate) async fn check(crds: Vec<Value>, subresource: bool) -> Result<()> {
     the_kind_changes(&lab, &running).await?;
     deletes_are_refused(&lab).await?;
     assert!(!running.log().contains("hunter2"));
-    assert_eq!(lab.cluster.requests()?.into_iter().find(|request| request.code == 403), None);
+    assert_eq!(lab.cluster.forbidden()?, None);
     Ok(())
 }
 

@@ -165,7 +165,7 @@ impl Lab {
             self.cluster.writes()?[before..].iter().find(|write| write.resource != "events"),
             None
         );
-        assert_eq!(self.cluster.requests()?.into_iter().find(|request| request.code == 403), None);
+        assert_eq!(self.cluster.forbidden()?, None);
         Ok(restarted)
     }
 }
