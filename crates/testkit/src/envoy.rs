@@ -126,6 +126,8 @@ impl XdsServer {
         let mut orlop =
             (Orlop::new(binary).flag("kubeconfig", kubeconfig).flag("log-level", "trace"))
                 .env("WATCH_NAMESPACE", "default")
+                // As in the image.
+                .env("MALLOC_MMAP_THRESHOLD_", "131072")
                 .flag("xdss-bind-address", "127.0.0.1")
                 .flag("xdss-port", port.number.to_string());
         for part in ["server", "ca"] {

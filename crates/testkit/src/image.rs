@@ -16,6 +16,8 @@ const CA_ROOTS: [&str; 3] = [
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
 ];
+/// As in `deploy/images/Containerfile`.
+const ENVIRONMENT: [&str; 2] = ["PATH=/usr/bin", "MALLOC_MMAP_THRESHOLD_=131072"];
 /// dnsmasq looks up `nobody`, even if it never becomes that.
 const USERS: &str = "root:x:0:0::/:\nnobody:x:65534:65534::/:\nnonroot:x:65532:65532::/:\n";
 /// The same files give the same archive.
@@ -105,7 +107,7 @@ impl Image {
         let config = json!({
             "architecture": if std::env::consts::ARCH == "aarch64" { "arm64" } else { "amd64" },
             "os": "linux",
-            "config": { "Entrypoint": self.entrypoint, "User": "65532:65532", "Env": ["PATH=/usr/bin"] },
+            "config": { "Entrypoint": self.entrypoint, "User": "65532:65532", "Env": ENVIRONMENT },
             "rootfs": { "type": "layers", "diff_ids": [format!("sha256:{digest:.64}")] },
         });
         fs::write(file("config.json"), config.to_string())?;
