@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use async_trait::async_trait;
 
-use crate::{Change, ChildStep, Error, ObjectStep, Writer};
+use crate::{Change, ChildStep, Error, ObjectId, ObjectStep, Writer};
 
 /// One effect of a pass, other than an [`ObjectStep`].
 #[async_trait]
@@ -18,6 +18,11 @@ pub trait Step: Send + Sync {
     /// False for a step that a plan shows, and only a later pass can take.
     fn is_runnable(&self) -> bool {
         true
+    }
+
+    /// The one subject that it is taken for, if the pass has several. Its failure concerns no other.
+    fn subject(&self) -> Option<ObjectId> {
+        None
     }
 
     /// Takes the step. After a crash it may be taken again.

@@ -116,12 +116,12 @@ impl<'a> Loop<'a> {
         let Summary { warnings, news, failures, next, .. } =
             self.pass(member, &key, &limits, &writer).await;
 
+        for item in &news {
+            self.events.tell(item).await;
+        }
         // A pass that failed may not know all warnings, and those that stand must not be repeated.
         let (standing, passing) = (key.to_string(), format!("{key}, while it fails"));
         if failures.is_empty() {
-            for item in &news {
-                self.events.tell(item).await;
-            }
             self.events.report(&standing, &warnings).await;
             self.events.report(&passing, &[]).await;
         } else {

@@ -28,6 +28,7 @@ pub(super) struct OnePass<'a> {
 /// What is left to tell once a pass has made its writes.
 pub(super) struct Summary {
     pub(super) warnings: Vec<Warning>,
+    /// To be published, whatever else the pass has come to.
     pub(super) news: Vec<Warning>,
     pub(super) hints: Vec<Warning>,
     pub(super) failures: Vec<Failure>,
@@ -76,7 +77,10 @@ impl<R: Reconciler> AnyReconciler for R {
             report = self.report(observed.insert(seen), findings, &outcome, (pass.clock)());
             failures.extend(outcome.failures);
             failures.extend(outcome.steps.into_iter().filter_map(|(step, result)| match result {
-                StepResult::Failed(error) => Some(Failure::of_write(step.change().as_ref(), error)),
+                StepResult::Failed(error) => {
+                    let object = step.subject().or_else(|| Some(step.change()?.object));
+                    Some(Failure { error, stage: Stage::Write(object) })
+                }
                 _ => None,
             }));
         }
@@ -103,7 +107,9 @@ impl<R: Reconciler> AnyReconciler for R {
             self.remember_writes(observed, writer);
             self.after_pass(observed, !failures.iter().any(Failure::is_write));
         }
-        Summary { warnings, news: report.news, hints: report.hints, failures, next: report.next }
+        let mut news = report.deeds;
+        news.extend(report.news.into_iter().filter(|_| failures.is_empty()));
+        Summary { warnings, news, hints: report.hints, failures, next: report.next }
     }
 }
 

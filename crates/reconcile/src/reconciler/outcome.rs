@@ -75,6 +75,8 @@ pub struct Report<K> {
     pub warnings: Vec<Warning>,
     /// What has gone well. Each is a Normal Event, unless the pass fails.
     pub news: Vec<Warning>,
+    /// What the outcome shows to be done. Each is a Normal Event, even if the pass fails.
+    pub deeds: Vec<Warning>,
     /// Warnings that only `orlop plan` shows.
     pub hints: Vec<Warning>,
     /// When to look again if no watch says so. No backoff is longer.
@@ -90,7 +92,7 @@ impl<K> Report<K> {
 
 impl<K> Default for Report<K> {
     fn default() -> Self {
-        let (in_order, writes, subjects, warnings, news, hints) = Default::default();
-        Self { in_order, writes, subjects, warnings, news, hints, next: Next::Idle }
+        let (in_order, writes, subjects, warnings, news, deeds, hints) = Default::default();
+        Self { in_order, writes, subjects, warnings, news, deeds, hints, next: Next::Idle }
     }
 }

@@ -80,6 +80,23 @@ impl Status {
         (self.state, self.reason, self.message) = (state, reason.into(), message.into());
     }
 
+    /// Takes all but the object from the condition `type_` of a stored `status`, if it has that.
+    ///
+    /// While the condition is false, one of the reasons `stalls` means that someone has to step in.
+    pub fn follow(&mut self, stored: &Value, type_: &str, stalls: &[&str]) {
+        let mut conditions = stored["conditions"].as_array().into_iter().flatten();
+        let Some(found) = conditions.find(|condition| condition["type"] == type_) else { return };
+        let [status, reason, message] =
+            ["status", "reason", "message"].map(|field| found[field].as_str().unwrap_or_default());
+        let state = match status {
+            "True" => State::Ready,
+            "False" if stalls.contains(&reason) => State::Stalled,
+            "False" => State::Progressing,
+            _ => State::Unknown,
+        };
+        self.set(state, reason, message);
+    }
+
     async fn of_collections(
         apis: Vec<Api<Brief>>,
         kind: &ApiResource,
