@@ -22,8 +22,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          The image that ScalingGroups should use. Orlop reports a difference, and
-          changes no group.
+          The image that ScalingGroups should use. Only groups annotated
+          orlop.dev/rollout are changed to it.
         properties:
           spec:
             description: The wanted image. Other fields are stored, and not used.
@@ -36,7 +36,7 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: Kept for other tools. Orlop neither reads nor writes it.
+            description: The progress of a rollout. Only the node-rollout controller writes it.
             nullable: true
             type: object
             x-kubernetes-preserve-unknown-fields: true

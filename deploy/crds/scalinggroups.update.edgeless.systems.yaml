@@ -100,8 +100,8 @@ spec:
               conditions:
                 default: []
                 description: >-
-                  Ready, CloudGroupPresent and Outdated; also Reconciling or Stalled while not
-                  ready.
+                  Ready, CloudGroupPresent, Outdated and NodesUpToDate; also Reconciling or
+                  Stalled while not ready.
                 items:
                   properties:
                     lastTransitionTime:

@@ -13,6 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::{self, is_default};
 
+mod rollout;
+
+pub use rollout::{
+    CspState, Goal, NODES_UP_TO_DATE, PendingNode, PendingNodeSpec, PendingNodeStatus,
+    ROLLOUT_STALLS, rollout_crds,
+};
+
 /// Which cloud group this is, and how far the cluster-autoscaler may scale it.
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -116,7 +123,7 @@ pub struct ScalingGroupStatus {
     /// The image that a new node would boot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub image_reference: String,
-    /// Ready, CloudGroupPresent and Outdated; also Reconciling or Stalled while not ready.
+    /// Ready, CloudGroupPresent, Outdated and NodesUpToDate; also Reconciling or Stalled while not ready.
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
     /// The generation that this status describes; -1 until a controller has seen the object.
@@ -171,7 +178,7 @@ pub struct AutoscalingStrategyStatus {
     group = "update.edgeless.systems",
     version = "v1alpha1",
     kind = "NodeVersion",
-    doc = "The image that ScalingGroups should use. Orlop reports a difference, and changes no group.",
+    doc = "The image that ScalingGroups should use. Only groups annotated orlop.dev/rollout are changed to it.",
     status = "NodeVersionStatus",
     derive = "Default",
     derive = "PartialEq",
@@ -186,13 +193,13 @@ pub struct NodeVersionSpec {
     pub image: String,
 }
 
-/// Kept for other tools. Orlop neither reads nor writes it.
+/// The progress of a rollout. Only the node-rollout controller writes it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 #[non_exhaustive]
 pub struct NodeVersionStatus {}
 
-/// The CRDs of this group. Install these, and not each type's bare `crd()`.
+/// The CRDs of this group but for PendingNode. Install these, and not each type's bare `crd()`.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let scaling_groups = schema::with_status_defaults(ScalingGroup::crd());
     [AutoscalingStrategy::crd(), NodeVersion::crd(), scaling_groups]
