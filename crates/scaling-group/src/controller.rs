@@ -6,11 +6,11 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::PartialObjectMeta;
 use kube::{Api, Resource, ResourceExt};
-use orlop_api::update::{AutoscalingStrategy, NodeVersion, ScalingGroup};
+use orlop_api::update::{AutoscalingStrategy, NODES_UP_TO_DATE, NodeVersion, ScalingGroup};
 use orlop_cloud::NodeGroups;
 use orlop_reconcile::{
     Backoff, Context, Controller, Decoded, EditSummary, Error, Events, Identity, Loop, ObjectKey,
-    Permission, Plan, Problem, QueueSettings, Status, Update, Watch, async_trait,
+    Permission, Plan, Problem, QueueSettings, Status, Update, Watch, async_trait, find_condition,
 };
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -127,6 +127,11 @@ impl Controller for ScalingGroupController {
             if old.map(|old| &old.edit) != new.map(|new| &new.edit) {
                 all_groups();
             }
+            // A rollout sets the group's image.
+            if old.zip(new).is_some_and(|(old, new)| old.rollout != new.rollout) {
+                mirror.ask_for_images();
+                all_groups();
+            }
             if old.into_iter().chain(new).any(|group| group.autoscaling) {
                 all_strategies();
             }
@@ -185,11 +190,16 @@ struct GroupSummary {
     edit: EditSummary,
     autoscaling: bool,
     gone: bool,
+    rollout: Option<String>,
 }
 
 impl GroupSummary {
     fn of(group: Decoded<ScalingGroup>) -> Self {
+        let status = group.0.as_ref().ok().and_then(|group| group.status.as_ref());
+        let rollout =
+            status.and_then(|status| find_condition(&status.conditions, NODES_UP_TO_DATE));
         Self {
+            rollout: rollout.map(|rollout| format!("{}: {}", rollout.reason, rollout.message)),
             edit: EditSummary::of(&group),
             autoscaling: group.0.as_ref().map_or(true, |group| group.spec.autoscaling),
             gone: group.0.as_ref().is_ok_and(eligibility::is_gone),

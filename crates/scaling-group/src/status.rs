@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::api::ApiResource;
 use kube::{Client, ResourceExt};
-use orlop_api::update::{AutoscalingStrategy, ScalingGroup};
+use orlop_api::update::{AutoscalingStrategy, NODES_UP_TO_DATE, ROLLOUT_STALLS, ScalingGroup};
 use orlop_reconcile::{Context, Decoded, Error, ErrorKind, Progress, State, Status, list_all};
 use serde_json::Value;
 
@@ -13,8 +13,15 @@ use crate::strategy::{self, Observed};
 /// How each of this controller's objects fares.
 pub async fn status(context: &Context) -> Result<Vec<Status>, Error> {
     let client = &context.client;
+    let with_rollout = |status: &mut Status, stored: &Value| {
+        let mut rollout = status.clone();
+        rollout.follow(stored, NODES_UP_TO_DATE, ROLLOUT_STALLS);
+        if status.state == State::Ready && rollout.state != State::Ready {
+            *status = rollout;
+        }
+    };
     let mut all =
-        Status::of_all(client, &ApiResource::erase::<ScalingGroup>(&()), |_, _| {}).await?;
+        Status::of_all(client, &ApiResource::erase::<ScalingGroup>(&()), with_rollout).await?;
     let troubles = troubles(client).await?;
     let refine = |status: &mut Status, stored: &Value| {
         match (troubles.get(&status.object.name), stored["enabled"].as_bool()) {

@@ -24,7 +24,7 @@ pub(crate) struct MirrorReconciler<'a> {
     settings: &'a Settings,
     listing: &'a LastListing,
     last_listing: &'a Gauge,
-    /// A NodeVersion changed since all images were last read.
+    /// A NodeVersion or a rollout changed since all images were last read.
     images_asked_for: AtomicBool,
     /// When all images were last read and stored.
     polled: Mutex<Option<Instant>>,
