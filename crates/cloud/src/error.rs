@@ -23,6 +23,10 @@ pub enum ErrorKind {
     Denied,
     /// The settings or the request are wrong, or name something that does not exist.
     Invalid,
+    /// A write was not made, as its resource is busy or has changed since it was read.
+    Conflict,
+    /// A write names an image that the cloud does not have.
+    UnknownImage,
 }
 
 impl Error {

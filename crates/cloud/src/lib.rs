@@ -1,7 +1,8 @@
 //! Cloud providers for Orlop's controllers. This crate knows nothing of Kubernetes.
 //!
-//! A provider implements [`NodeGroups`], and for AWS also [`network::Network`]. Ours are behind Cargo
-//! features, each with its vendor's SDK; with none turned on, the crate holds only traits and types.
+//! A provider implements [`NodeGroups`] and [`members::Members`], and for AWS also
+//! [`network::Network`]. Ours are behind Cargo features, each with its vendor's SDK; with none turned
+//! on, the crate holds only traits and types.
 //!
 //! ```
 //! use orlop_cloud::{Error, NodeGroups, Tag};
@@ -18,11 +19,14 @@ pub mod aws;
 pub mod azure;
 #[cfg(feature = "gcp")]
 pub mod gcp;
+pub mod members;
 pub mod network;
 
 #[cfg(any(feature = "azure", feature = "gcp"))]
 mod access;
 mod error;
+#[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
+mod memo;
 mod node_groups;
 #[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
 mod requests;

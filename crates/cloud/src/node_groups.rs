@@ -61,9 +61,12 @@ impl Conventions {
 
     /// Whether two spellings name one image.
     pub fn same_image(&self, a: &str, b: &str) -> bool {
-        let plain =
-            |image: &str| image.strip_prefix(self.image_prefix).unwrap_or(image).to_lowercase();
-        plain(a) == plain(b)
+        self.image_identity(a) == self.image_identity(b)
+    }
+
+    /// The form of `image` that is equal exactly for the same image.
+    pub fn image_identity(&self, image: &str) -> String {
+        image.strip_prefix(self.image_prefix).unwrap_or(image).to_lowercase()
     }
 }
 

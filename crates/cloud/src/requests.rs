@@ -38,6 +38,11 @@ pub(crate) fn refusal(kind: ErrorKind, call: &str, code: &str) -> Error {
     Error::new(kind, format!("{call} failed with {code}{fix}"))
 }
 
+/// A write that was held back, as its group is no longer what was read.
+pub(crate) fn changed() -> Error {
+    Error::new(ErrorKind::Conflict, "the group has changed since it was read")
+}
+
 /// What an HTTP status means where the cloud says nothing more exact.
 pub(crate) fn kind_of_status(status: u16) -> ErrorKind {
     match status {
