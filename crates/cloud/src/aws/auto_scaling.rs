@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_autoscaling::operation::describe_auto_scaling_groups::builders::DescribeAutoScalingGroupsFluentBuilder as Describe;
@@ -5,17 +7,22 @@ use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter};
 
 use super::error::failed;
 use super::launch_template;
+use super::members::Details;
+use crate::memo::Memo;
 use crate::requests::PageTokens;
 use crate::{Conventions, Error, ErrorKind, Group, Listing, NodeGroups, Tag};
 
-const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
+pub(super) const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 
 /// The Auto Scaling groups of one region. A group's ID is its name.
 #[derive(Clone, Debug)]
 pub struct AutoScalingGroups {
-    auto_scaling: aws_sdk_autoscaling::Client,
-    ec2: aws_sdk_ec2::Client,
+    pub(super) auto_scaling: aws_sdk_autoscaling::Client,
+    pub(super) ec2: aws_sdk_ec2::Client,
     sts: aws_sdk_sts::Client,
+    /// Writes are rare, so each makes its own client from this.
+    pub(super) for_writes: SdkConfig,
+    pub(super) details: Arc<Memo<Details>>,
 }
 
 impl AutoScalingGroups {
@@ -25,11 +32,22 @@ impl AutoScalingGroups {
             auto_scaling: client!(aws_sdk_autoscaling, config),
             ec2: client!(aws_sdk_ec2, config),
             sts: client!(aws_sdk_sts, config),
+            for_writes: super::without_retries(config),
+            details: Arc::default(),
         }
     }
 
-    fn describe(&self) -> Describe {
+    pub(super) fn describe(&self) -> Describe {
         self.auto_scaling.describe_auto_scaling_groups().max_records(100).include_instances(false)
+    }
+
+    /// The group of this name, with its instances.
+    pub(super) async fn whole(&self, id: &str) -> Result<Option<AutoScalingGroup>, Error> {
+        let request =
+            self.describe().auto_scaling_group_names(name_in(id)?).include_instances(true);
+        let groups =
+            all_pages!(DESCRIBE, request.clone(), set_next_token, next_token, auto_scaling_groups)?;
+        Ok(groups.into_iter().find(|group| group.auto_scaling_group_name() == Some(id)))
     }
 }
 
@@ -51,13 +69,7 @@ impl NodeGroups for AutoScalingGroups {
     }
 
     async fn get(&self, id: &str) -> Result<Option<Group>, Error> {
-        // Anything else, an ARN for one, would match no name and so pass for a deleted group.
-        let is_name = (1..=255).contains(&id.len()) && !id.contains(':');
-        if !is_name {
-            let summary = "the ID is not an Auto Scaling group's name; give the name, not the ARN";
-            return Err(Error::new(ErrorKind::Invalid, summary));
-        }
-        let groups = all_pages(self.describe().auto_scaling_group_names(id)).await?;
+        let groups = all_pages(self.describe().auto_scaling_group_names(name_in(id)?)).await?;
         Ok(groups.into_iter().find(|group| group.id == id))
     }
 
@@ -66,9 +78,18 @@ impl NodeGroups for AutoScalingGroups {
     }
 }
 
+/// Anything but a name, an ARN for one, would match no group and so pass for a deleted one.
+fn name_in(id: &str) -> Result<&str, Error> {
+    let is_name = (1..=255).contains(&id.len()) && !id.contains(':');
+    let summary = "the ID is not an Auto Scaling group's name; give the name, not the ARN";
+    is_name.then_some(id).ok_or_else(|| Error::new(ErrorKind::Invalid, summary))
+}
+
+pub(super) fn malformed() -> Error {
+    Error::new(ErrorKind::Unavailable, format!("{DESCRIBE} gave a malformed page"))
+}
+
 async fn all_pages(request: Describe) -> Result<Vec<Group>, Error> {
-    let malformed =
-        || Error::new(ErrorKind::Unavailable, format!("{DESCRIBE} gave a malformed page"));
     let (mut groups, mut tokens, mut token) = (Vec::new(), PageTokens::default(), None);
     loop {
         let sent = request.clone().set_next_token(token).send().await;
@@ -83,7 +104,7 @@ async fn all_pages(request: Describe) -> Result<Vec<Group>, Error> {
     }
 }
 
-fn convert(group: &AutoScalingGroup) -> Option<Group> {
+pub(super) fn convert(group: &AutoScalingGroup) -> Option<Group> {
     let name = group.auto_scaling_group_name().filter(|name| !name.is_empty())?;
     let tags = group.tags().iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or(""))));
     Some(Group {

@@ -8,9 +8,38 @@ macro_rules! client {
     }};
 }
 
+/// Sends a request, and names the call if it fails.
+macro_rules! send {
+    ($call:expr, $request:expr) => {
+        // Unboxed, the futures of a `match` over many calls would overflow the stack.
+        Box::pin($request.send()).await.map_err(|error| $crate::aws::error::failed($call, &error))
+    };
+}
+
+/// Gathers `$items` from every page of a listing.
+macro_rules! all_pages {
+    ($call:expr, $request:expr, $set_token:ident, $next_token:ident, $items:ident) => {
+        async {
+            let mut tokens = $crate::requests::PageTokens::default();
+            let (mut items, mut token) = (Vec::new(), None);
+            loop {
+                let page = send!($call, $request.$set_token(token))?;
+                token = tokens.next($call, page.$next_token())?;
+                items.extend(page.$items.unwrap_or_default());
+                if token.is_none() {
+                    return Ok::<_, $crate::Error>(items);
+                }
+            }
+        }
+        .await
+    };
+}
+
 mod auto_scaling;
 mod error;
+mod group_image;
 mod launch_template;
+mod members;
 mod network;
 mod scope;
 mod whole_reply;
@@ -18,6 +47,7 @@ mod whole_reply;
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region};
 
@@ -45,4 +75,9 @@ async fn config_in(region: Region) -> SdkConfig {
     let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build();
     let loader = aws_config::defaults(BehaviorVersion::latest());
     Box::pin(loader.region(region).timeout_config(timeouts).load()).await
+}
+
+/// For writes. A retry after a lost reply would take effect twice, or pass for a refusal.
+fn without_retries(config: &SdkConfig) -> SdkConfig {
+    config.to_builder().retry_config(RetryConfig::disabled()).build()
 }

@@ -1,32 +1,5 @@
 //! [`Network`] on the SDKs for EC2 and for both generations of Elastic Load Balancing.
 
-/// Sends a request, and names the call if it fails.
-macro_rules! send {
-    ($call:expr, $request:expr) => {
-        // Unboxed, the futures of a `match` over many calls would overflow the stack.
-        Box::pin($request.send()).await.map_err(|error| $crate::aws::error::failed($call, &error))
-    };
-}
-
-/// Gathers `$items` from every page of a listing.
-macro_rules! all_pages {
-    ($call:expr, $request:expr, $set_token:ident, $next_token:ident, $items:ident) => {
-        async {
-            let mut tokens = $crate::requests::PageTokens::default();
-            let (mut items, mut token) = (Vec::new(), None);
-            loop {
-                let page = send!($call, $request.$set_token(token))?;
-                token = tokens.next($call, page.$next_token())?;
-                items.extend(page.$items.unwrap_or_default());
-                if token.is_none() {
-                    return Ok::<_, $crate::Error>(items);
-                }
-            }
-        }
-        .await
-    };
-}
-
 mod classic;
 mod ec2_reads;
 mod ec2_writes;
@@ -35,7 +8,6 @@ mod nlb;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use aws_config::retry::RetryConfig;
 use aws_config::{Region, SdkConfig};
 use aws_sdk_ec2::error::BuildError;
 
@@ -98,8 +70,7 @@ impl SdkNetwork {
             classic: client!(aws_sdk_elasticloadbalancing, config),
             nlb: client!(aws_sdk_elasticloadbalancingv2, config),
         };
-        // A retry after a lost reply would make a second resource, or pass for a refusal.
-        let once = config.to_builder().retry_config(RetryConfig::disabled()).build();
+        let once = super::without_retries(config);
         Self { reads: clients(config), writes: clients(&once), sts: client!(aws_sdk_sts, config) }
     }
 }
