@@ -2,8 +2,10 @@
 
 mod config;
 mod credentials;
+mod members;
 mod scale_sets;
 mod transport;
+mod trim;
 
 pub use config::Options;
 pub use scale_sets::ScaleSets;

@@ -3,22 +3,28 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use azure_core::{RetryOptions, TransportOptions};
 use azure_mgmt_compute::models::{ImageReference, OrchestrationMode, VirtualMachineScaleSet};
-use azure_mgmt_compute::{Client, virtual_machine_scale_sets};
+use azure_mgmt_compute::{Client, virtual_machine_scale_set_v_ms, virtual_machine_scale_sets};
 use futures::StreamExt;
 
 use super::config::{Config, Options};
 use super::credentials::Credentials;
 use super::transport::{Destination, Transport, failed, is_not_found};
 use crate::access::{invalid, is_segment};
+use crate::memo::Memo;
 use crate::requests::PageTokens;
 use crate::{Conventions, Error, ErrorKind, Group, Image, Listing, NodeGroups, Tag, Tags};
 
 const LIST: &str = "listing Azure scale sets";
+/// What the spelling of a marketplace image begins with.
+pub(super) const MARKETPLACE: &str = "constellation-marketplace-image://Azure?";
 const GET: &str = "reading the Azure scale set";
 
 /// The virtual machine scale sets of one resource group. A group's ID is its resource ID.
 pub struct ScaleSets {
-    client: virtual_machine_scale_sets::Client,
+    pub(super) client: virtual_machine_scale_sets::Client,
+    pub(super) machines: virtual_machine_scale_set_v_ms::Client,
+    /// By `vmId`.
+    pub(super) revisions: Memo<Option<String>>,
     subscription: String,
     resource_group: String,
 }
@@ -37,9 +43,23 @@ impl ScaleSets {
             .map_err(|error| invalid(format!("cannot use the Azure endpoint: {error}")))?;
         Ok(Self {
             client: client.virtual_machine_scale_sets_client(),
+            machines: client.virtual_machine_scale_set_v_ms_client(),
+            revisions: Memo::default(),
             subscription,
             resource_group,
         })
+    }
+
+    pub(super) async fn read(
+        &self,
+        id: &str,
+    ) -> Result<Option<(Group, VirtualMachineScaleSet)>, Error> {
+        let [subscription, resource_group, name] = parts_of(id)?;
+        match self.client.get(resource_group, name, subscription).await {
+            Ok(set) => Ok(Some((convert(GET, &set)?, set))),
+            Err(error) if is_not_found(&error) => Ok(None),
+            Err(error) => Err(failed(GET, &error, ErrorKind::Invalid)),
+        }
     }
 }
 
@@ -70,18 +90,17 @@ impl NodeGroups for ScaleSets {
     }
 
     async fn get(&self, id: &str) -> Result<Option<Group>, Error> {
-        let [subscription, resource_group, name] = parse_id(id).ok_or_else(|| {
-            invalid(
-                "the ID is not a scale set's; give /subscriptions/<ID>/resourceGroups/<group>\
-                 /providers/Microsoft.Compute/virtualMachineScaleSets/<name>",
-            )
-        })?;
-        match self.client.get(resource_group, name, subscription).await {
-            Ok(set) => convert(GET, &set).map(Some),
-            Err(error) if is_not_found(&error) => Ok(None),
-            Err(error) => Err(failed(GET, &error, ErrorKind::Invalid)),
-        }
+        Ok(self.read(id).await?.map(|(group, _)| group))
     }
+}
+
+pub(super) fn parts_of(id: &str) -> Result<[&str; 3], Error> {
+    parse_id(id).ok_or_else(|| {
+        invalid(
+            "the ID is not a scale set's; give /subscriptions/<ID>/resourceGroups/<group>\
+             /providers/Microsoft.Compute/virtualMachineScaleSets/<name>",
+        )
+    })
 }
 
 /// The subscription, resource group and name in a resource ID, whose keywords come in any case.
@@ -144,7 +163,7 @@ fn convert(call: &str, set: &VirtualMachineScaleSet) -> Result<Group, Error> {
     })
 }
 
-fn image_of(reference: &ImageReference) -> Option<String> {
+pub(super) fn image_of(reference: &ImageReference) -> Option<String> {
     let given = |field: &Option<String>| field.clone().filter(|text| !text.is_empty());
     let marketplace = || {
         let mut query = url::form_urlencoded::Serializer::new(String::new());
@@ -152,7 +171,7 @@ fn image_of(reference: &ImageReference) -> Option<String> {
         query.append_pair("publisher", &given(&reference.publisher)?);
         query.append_pair("sku", &given(&reference.sku)?);
         query.append_pair("version", &given(&reference.version)?);
-        Some(format!("constellation-marketplace-image://Azure?{}", query.finish()))
+        Some(format!("{MARKETPLACE}{}", query.finish()))
     };
     given(&reference.sub_resource.id)
         .or_else(|| given(&reference.community_gallery_image_id))

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use azure_core::headers::Headers;
-use azure_core::{Body, BytesStream, HttpClient, Request, Response, StatusCode};
-use serde_json::{Value, json};
+use azure_core::{Body, BytesStream, HttpClient, Method, Request, Response, StatusCode};
+use serde_json::Value;
 use url::{Origin, Url};
 
+use super::trim::trimmed;
 use crate::requests::{ATTEMPT_TIMEOUT, causes, kind_of_status, no_answer, refusal};
 use crate::{Error, ErrorKind};
 
@@ -86,43 +87,20 @@ impl HttpClient for Transport {
         let retry_after =
             reply.headers().get("retry-after").and_then(|v| v.to_str().ok()?.trim().parse().ok());
         let mut body = reply.bytes().await.map_err(wrap)?;
-        if status != 200 {
+        let is_managed = matches!(self.destination, Destination::ResourceManager(_));
+        // A write is only accepted, and later reads show what came of it.
+        let is_write = is_managed && *request.method() != Method::Get;
+        if status != 200 && !(is_write && (200..300).contains(&status)) {
             return Err(wrap(Refusal::new(status, retry_after, &body)));
         }
-        if matches!(self.destination, Destination::ResourceManager(_)) {
-            body = trimmed(&serde_json::from_slice(&body)?).to_string().into();
+        if is_managed && !is_write {
+            body = trimmed(request.url(), &serde_json::from_slice(&body)?).to_string().into();
         }
         Ok(Response::new(StatusCode::Ok, Headers::new(), Box::pin(BytesStream::new(body))))
     }
 }
 
-/// A scale set, or a page of them, with only the fields that we read.
-///
-/// The SDK's models are strict. One odd value in a stranger's scale set would fail the whole page.
-fn trimmed(body: &Value) -> Value {
-    if let Some(page) = body["value"].as_array() {
-        return json!({ "value": Vec::from_iter(page.iter().map(trimmed)), "nextLink": body["nextLink"] });
-    }
-    let properties = &body["properties"];
-    let image = &properties["virtualMachineProfile"]["storageProfile"]["imageReference"];
-    let texts = image.as_object().into_iter().flatten().filter(|(_, value)| value.is_string());
-    let image: Value = texts.map(|(key, value)| (key, value.clone())).collect();
-    let profile = json!({ "storageProfile": { "imageReference": image } });
-    json!({
-        "id": body["id"],
-        "name": body["name"].as_str(),
-        "location": "",
-        "tags": body["tags"],
-        "sku": { "capacity": body["sku"]["capacity"].as_i64() },
-        "properties": {
-            "provisioningState": properties["provisioningState"],
-            "orchestrationMode": (properties["orchestrationMode"] == "Flexible").then_some("Flexible"),
-            "virtualMachineProfile": properties["virtualMachineProfile"].is_object().then_some(profile),
-        },
-    })
-}
-
-/// An answer other than 200.
+/// An answer other than a success.
 #[derive(Debug)]
 struct Refusal {
     status: u16,
@@ -170,6 +148,18 @@ pub(super) fn is_not_found(error: &azure_core::Error) -> bool {
     carried::<Refusal>(error).is_some_and(|r| {
         r.status == 404 && ["ResourceNotFound", "NotFound"].contains(&r.code.as_str())
     })
+}
+
+/// Classifies the failure of a write.
+pub(super) fn write_failed(call: &str, error: &azure_core::Error) -> Error {
+    let kind = match carried::<Refusal>(error) {
+        Some(answer) if answer.status == 412 || answer.code == "OperationPreempted" => {
+            ErrorKind::Conflict
+        }
+        Some(answer) if answer.code.ends_with("ImageNotFound") => ErrorKind::UnknownImage,
+        _ => ErrorKind::Invalid,
+    };
+    failed(call, error, kind)
 }
 
 /// Classifies a failure. `bad_request` is what a plain 4xx means for this call.
