@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use google_cloud_compute_v1::client::{
-    InstanceGroupManagers, InstanceTemplates, Projects, RegionInstanceGroupManagers,
+    Disks, InstanceGroupManagers, InstanceTemplates, Projects, RegionInstanceGroupManagers,
     RegionInstanceTemplates,
 };
 use google_cloud_compute_v1::model::{
-    InstanceGroupManager, InstanceGroupManagerAggregatedList, InstanceTemplate,
+    InstanceGroupManager, InstanceGroupManagerAggregatedList, InstanceTemplate, Operation,
 };
 use google_cloud_gax::error::rpc::StatusDetails;
 use google_cloud_gax::exponential_backoff::ExponentialBackoffBuilder;
@@ -27,10 +27,11 @@ const ATTEMPTS: u32 = 3;
 const QUOTA_WINDOW: Duration = Duration::from_secs(60);
 
 pub(super) struct Api {
-    zonal: InstanceGroupManagers,
+    pub(super) zonal: InstanceGroupManagers,
     regional: RegionInstanceGroupManagers,
-    templates: InstanceTemplates,
-    regional_templates: RegionInstanceTemplates,
+    pub(super) templates: InstanceTemplates,
+    pub(super) regional_templates: RegionInstanceTemplates,
+    pub(super) disks: Disks,
     projects: Projects,
 }
 
@@ -66,6 +67,7 @@ impl Api {
             regional: connect!(RegionInstanceGroupManagers),
             templates: connect!(InstanceTemplates),
             regional_templates: connect!(RegionInstanceTemplates),
+            disks: connect!(Disks),
             projects: connect!(Projects),
         })
     }
@@ -94,18 +96,25 @@ impl Api {
             }
             Location::Global => return Err(invalid("a managed instance group is never global")),
         };
-        match read {
-            // A bare 404 may come from any server on the way.
-            Err(error) if error.http_status_code() == Some(404) && error.status().is_some() => {
-                Ok(None)
-            }
-            read => {
-                read.map(Some).map_err(|error| failed("compute.instanceGroupManagers.get", &error))
-            }
-        }
+        unless_absent(read).map_err(|error| failed("compute.instanceGroupManagers.get", &error))
     }
 
     pub(super) async fn template(&self, link: &Link) -> Result<InstanceTemplate, Error> {
+        self.read_template(link, |read| read).await
+    }
+
+    pub(super) async fn find_template(
+        &self,
+        link: &Link,
+    ) -> Result<Option<InstanceTemplate>, Error> {
+        self.read_template(link, unless_absent).await
+    }
+
+    async fn read_template<T>(
+        &self,
+        link: &Link,
+        judge: fn(Result<InstanceTemplate, SdkError>) -> Result<T, SdkError>,
+    ) -> Result<T, Error> {
         let Link { project, location, name } = link;
         let read = match location {
             Location::Global => {
@@ -120,7 +129,8 @@ impl Api {
             }
             Location::Zone(_) => return Err(invalid("an instance template is never zonal")),
         };
-        read.map_err(|error| failed(&format!("compute.instanceTemplates.get of {name}"), &error))
+        judge(read)
+            .map_err(|error| failed(&format!("compute.instanceTemplates.get of {name}"), &error))
     }
 
     pub(super) async fn project_id(&self, number: &str) -> Result<String, Error> {
@@ -131,13 +141,46 @@ impl Api {
     }
 }
 
+/// Sends a write. An operation that is done may still have failed.
+pub(super) async fn operate(
+    call: &str,
+    write: impl Future<Output = Result<Operation, SdkError>>,
+) -> Result<(), Error> {
+    let operation = limited(write).await.map_err(|error| {
+        let message = error.status().map_or("", |status| &status.message);
+        let names_image = message.contains("/images/") && message.contains("not found");
+        let kind = match error.http_status_code() {
+            Some(400 | 404) if names_image => ErrorKind::UnknownImage,
+            Some(400) if message.contains("is not ready") => ErrorKind::Conflict,
+            Some(409) => ErrorKind::Conflict,
+            _ => return failed(call, &error),
+        };
+        Error::new(kind, failed(call, &error).summary()).with_detail(message)
+    })?;
+    let Some(error) = operation.error.into_iter().flat_map(|error| error.errors).next() else {
+        return Ok(());
+    };
+    let refused = refusal(ErrorKind::Invalid, call, error.code.as_deref().unwrap_or("an error"));
+    Err(refused.with_detail(error.message.as_deref().unwrap_or_default()))
+}
+
+pub(super) fn unless_absent<T>(read: Result<T, SdkError>) -> Result<Option<T>, SdkError> {
+    match read {
+        // A bare 404 may come from any server on the way.
+        Err(error) if error.http_status_code() == Some(404) && error.status().is_some() => Ok(None),
+        read => read.map(Some),
+    }
+}
+
 /// The SDK's timeout does not cover its wait for a token.
-async fn limited<T>(call: impl Future<Output = Result<T, SdkError>>) -> Result<T, SdkError> {
+pub(super) async fn limited<T>(
+    call: impl Future<Output = Result<T, SdkError>>,
+) -> Result<T, SdkError> {
     let limited = tokio::time::timeout(ATTEMPT_TIMEOUT * ATTEMPTS, Box::pin(call)).await;
     limited.unwrap_or_else(|elapsed| Err(SdkError::timeout(elapsed)))
 }
 
-fn failed(call: &str, outer: &SdkError) -> Error {
+pub(super) fn failed(call: &str, outer: &SdkError) -> Error {
     if let Some(ours) = causes(outer).find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }

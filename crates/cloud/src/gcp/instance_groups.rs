@@ -12,10 +12,11 @@ use super::api::{Api, LIST};
 use super::link::{BASE, Link, Location};
 use super::{Options, config};
 use crate::access::invalid;
+use crate::memo::Memo;
 use crate::requests::PageTokens;
 use crate::{Conventions, Error, ErrorKind, Gap, Group, Image, Listing, NodeGroups, Tag};
 
-const MANAGERS: &str = "instanceGroupManagers";
+pub(super) const MANAGERS: &str = "instanceGroupManagers";
 const TEMPLATES_AT_ONCE: usize = 8;
 /// How long direct reads reuse a listing's templates. A template cannot be edited.
 const TEMPLATE_REUSE: Duration = Duration::from_secs(60);
@@ -24,7 +25,9 @@ const TEMPLATE_REUSE: Duration = Duration::from_secs(60);
 ///
 /// A group's ID is its path from `projects/` on, and its tags are the labels that its instances get.
 pub struct InstanceGroups {
-    api: Api,
+    pub(super) api: Api,
+    /// By the instance's numeric ID, the image of its boot disk.
+    pub(super) boot_images: Memo<Option<String>>,
     project: String,
     project_ids: Mutex<BTreeMap<String, String>>,
     last_templates: Mutex<Option<(Instant, Templates)>>,
@@ -34,17 +37,17 @@ type Templates = BTreeMap<Link, Result<Template, Error>>;
 
 /// What we use of an instance template. The rest, with its start-up scripts, is not kept.
 #[derive(Clone)]
-struct Template {
-    labels: BTreeMap<String, String>,
-    image: Image,
+pub(super) struct Template {
+    pub(super) labels: BTreeMap<String, String>,
+    pub(super) image: Image,
 }
 
 /// What we use of a managed instance group.
-struct Manager {
-    link: Link,
-    template: Result<Link, Error>,
+pub(super) struct Manager {
+    pub(super) link: Link,
+    pub(super) template: Result<Link, Error>,
     /// They override the template's.
-    labels: BTreeMap<String, String>,
+    pub(super) labels: BTreeMap<String, String>,
     size: Option<i32>,
 }
 
@@ -53,7 +56,8 @@ impl InstanceGroups {
     pub async fn new(options: &Options) -> Result<Self, Error> {
         let project = config::project(options)?;
         let api = Api::new(options).await?;
-        Ok(Self { api, project, project_ids: Mutex::default(), last_templates: Mutex::default() })
+        let (boot_images, project_ids, last_templates) = Default::default();
+        Ok(Self { api, boot_images, project, project_ids, last_templates })
     }
 
     /// The ID of a project that may be given by number, so that a group has one spelling.
@@ -68,6 +72,15 @@ impl InstanceGroups {
         let id = self.api.project_id(project).await?;
         known.insert(project.into(), id.clone());
         Ok(id)
+    }
+
+    pub(super) async fn read(
+        &self,
+        id: &str,
+    ) -> Result<Option<(Manager, InstanceGroupManager)>, Error> {
+        let link = link_to(id)?;
+        let Some(manager) = self.api.manager(&link).await? else { return Ok(None) };
+        Ok(Some((self.summarize(link, &manager).await?, manager)))
     }
 
     async fn summarize(
@@ -163,14 +176,7 @@ impl NodeGroups for InstanceGroups {
     }
 
     async fn get(&self, id: &str) -> Result<Option<Group>, Error> {
-        let link = Link::parse(id, MANAGERS).ok_or_else(|| {
-            invalid(
-                "the ID is not a managed instance group's; give \
-                 projects/<project>/zones/<zone>/instanceGroupManagers/<name>",
-            )
-        })?;
-        let Some(manager) = self.api.manager(&link).await? else { return Ok(None) };
-        let manager = self.summarize(link, &manager).await?;
+        let Some((manager, _)) = self.read(id).await? else { return Ok(None) };
         let template = manager.template.clone()?;
         if let Some((listed, templates)) = &*self.last_templates.lock().await
             && listed.elapsed() < TEMPLATE_REUSE
@@ -180,6 +186,15 @@ impl NodeGroups for InstanceGroups {
         }
         manager.to_group(&self.read_templates([template].into()).await?).map(Some)
     }
+}
+
+pub(super) fn link_to(id: &str) -> Result<Link, Error> {
+    Link::parse(id, MANAGERS).ok_or_else(|| {
+        invalid(
+            "the ID is not a managed instance group's; give \
+             projects/<project>/zones/<zone>/instanceGroupManagers/<name>",
+        )
+    })
 }
 
 impl Manager {

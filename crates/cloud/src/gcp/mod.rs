@@ -3,8 +3,10 @@
 mod api;
 mod config;
 mod credentials;
+mod group_image;
 mod instance_groups;
 mod link;
+mod members;
 
 pub use config::Options;
 pub use instance_groups::InstanceGroups;
