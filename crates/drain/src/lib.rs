@@ -4,10 +4,16 @@
 //! a pure function, and its [`Eviction`]s are steps for the loop.
 
 mod annotations;
+mod drain;
+mod eviction;
+mod marks;
 mod node;
 mod pod;
 
 pub use annotations::Annotations;
+pub use drain::{Drain, Left, Policy};
+pub use eviction::{Eviction, Removal};
+pub use marks::{Ledger, Mark};
 pub use node::Node;
 pub use pod::{Budget, Pod};
 
