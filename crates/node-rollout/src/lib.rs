@@ -16,7 +16,11 @@
 //!
 //! Give it a client with `default_retry` off, or each eviction that a budget refuses takes seconds.
 
+mod group;
+mod memory;
 mod policy;
+mod record;
+mod sent;
 mod settings;
 mod windows;
 
