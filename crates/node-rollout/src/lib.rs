@@ -16,18 +16,23 @@
 //!
 //! Give it a client with `default_retry` off, or each eviction that a budget refuses takes seconds.
 
+mod apply;
 mod group;
 mod memory;
+mod metrics;
 mod policy;
 mod record;
 mod sent;
 mod settings;
+mod status;
+mod version;
 mod windows;
 
 pub use orlop_api::update::rollout_crds as crds;
 
 pub use policy::validate;
 pub use settings::{InvalidSetting, Settings};
+pub use status::status;
 
 /// The controller's name.
 pub const NAME: &str = "node-rollout";
