@@ -20,6 +20,7 @@ mod apply;
 mod group;
 mod memory;
 mod metrics;
+mod observe;
 mod policy;
 mod record;
 mod sent;
