@@ -21,6 +21,7 @@ mod group;
 mod memory;
 mod metrics;
 mod observe;
+mod plan;
 mod policy;
 mod record;
 mod sent;
