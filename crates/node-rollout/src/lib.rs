@@ -24,6 +24,7 @@ mod observe;
 mod plan;
 mod policy;
 mod record;
+mod report;
 mod sent;
 mod settings;
 mod status;
