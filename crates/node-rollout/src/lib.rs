@@ -17,12 +17,14 @@
 //! Give it a client with `default_retry` off, or each eviction that a budget refuses takes seconds.
 
 mod apply;
+mod controller;
 mod group;
 mod memory;
 mod metrics;
 mod observe;
 mod plan;
 mod policy;
+mod reconciler;
 mod record;
 mod report;
 mod sent;
@@ -33,6 +35,7 @@ mod windows;
 
 pub use orlop_api::update::rollout_crds as crds;
 
+pub use controller::{NodeRolloutController, rbac};
 pub use policy::validate;
 pub use settings::{InvalidSetting, Settings};
 pub use status::status;
