@@ -104,7 +104,7 @@ fn command(name: &'static str, entries: &[Entry]) -> Command {
         .value_name("NAMES")
         .value_delimiter(',')
         .action(ArgAction::Append)
-        .help(format!("Which controllers: all, or some of {}", names(entries)));
+        .help(format!("Which controllers: {}", choices(entries)));
     // In the all-in-one there is no default, as each controller replaces a tool that may be running.
     let chosen = match name {
         "orlop" => controllers.clone(),
@@ -176,7 +176,7 @@ pub(crate) fn variable_for(flag: &str) -> String {
 }
 
 fn choose<'a>(entries: &'a [Entry], matches: &ArgMatches) -> Result<Vec<&'a Entry>> {
-    let fix = format!("set --controllers to all, or some of {}", names(entries));
+    let fix = format!("set --controllers to {}", choices(entries));
     let Some(asked) = matches.get_many::<String>("controllers") else {
         bail!("no controller is chosen; {fix}");
     };
@@ -187,12 +187,25 @@ fn choose<'a>(entries: &'a [Entry], matches: &ArgMatches) -> Result<Vec<&'a Entr
     }
     Ok(entries
         .iter()
-        .filter(|entry| asked.contains(&"all") || asked.contains(&entry.name))
+        .filter(|entry| {
+            asked.contains(&entry.name) || (asked.contains(&"all") && is_in_all(entry, entries))
+        })
         .collect())
 }
 
-fn names(entries: &[Entry]) -> String {
-    entries.iter().map(|entry| entry.name).collect::<Vec<_>>().join(", ")
+fn is_in_all(entry: &Entry, entries: &[Entry]) -> bool {
+    !entry.must_be_named || entries.len() == 1
+}
+
+fn choices(entries: &[Entry]) -> String {
+    let names = |in_all| {
+        let chosen = entries.iter().filter(|entry| is_in_all(entry, entries) == in_all);
+        Vec::from_iter(chosen.map(|entry| entry.name)).join(", ")
+    };
+    match &*names(false) {
+        "" => format!("all, or some of {}", names(true)),
+        apart => format!("all, or some of {}; and {apart}, which all leaves out", names(true)),
+    }
 }
 
 /// clap's cause and tip, without its usage block.

@@ -21,6 +21,8 @@ pub(crate) struct Flags {
 
 pub(crate) async fn print(entries: &[&Entry], flags: &Flags) -> anyhow::Result<()> {
     let mut crds: Vec<_> = entries.iter().flat_map(|entry| (entry.crds)()).collect();
+    let mut names = std::collections::BTreeSet::new();
+    crds.retain(|crd| names.insert(crd.name_any()));
     if flags.only_missing {
         let context = flags.cluster.connect().await?;
         let pass = Pass::new(std::time::Duration::from_secs(60), context.stop);

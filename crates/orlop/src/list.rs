@@ -21,6 +21,7 @@ fn describe(entry: &Entry) -> Value {
         "job": entry.about.job,
         "replaces": entry.about.replaces,
         "page": entry.about.page,
+        "mustBeNamed": entry.must_be_named,
         "hasHelperImage": has_helper_image,
     })
 }

@@ -1,5 +1,6 @@
 //! `orlop status`.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -128,9 +129,7 @@ impl Selection<'_> {
             };
             match pass.observe(read).await {
                 Ok((found, names)) => {
-                    report
-                        .objects
-                        .extend(found.into_iter().filter(|status| self.has(&status.object)));
+                    report.add(found.into_iter().filter(|status| self.has(&status.object)));
                     report.missing_crds.extend(
                         (!names.is_empty())
                             .then_some(MissingCrds { controller: entry.name, names }),
@@ -200,6 +199,19 @@ fn needs_user(status: &Status) -> bool {
 }
 
 impl Report {
+    /// Of two controllers that judge one object, the first has the word if it has reported at all.
+    fn add(&mut self, statuses: impl Iterator<Item = Status>) {
+        let known = self.objects.iter().enumerate().map(|(index, one)| (one.object.clone(), index));
+        let known = BTreeMap::from_iter(known);
+        for status in statuses {
+            match known.get(&status.object).and_then(|index| self.objects.get_mut(*index)) {
+                Some(earlier) if earlier.reason == "NotReported" => *earlier = status,
+                Some(_) => {}
+                None => self.objects.push(status),
+            }
+        }
+    }
+
     /// Nothing at all is not ready: what was asked for may be yet to come.
     fn is_ready(&self) -> bool {
         self.errors.is_empty()

@@ -5,13 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::generated::CONTROLLERS;
 use crate::{Cluster, Orlop, Running, eventually};
 
 impl Cluster {
     /// What the `status` of `binary` says of the object `name`: `<state>/<reason>`, or `""`.
     pub async fn state_of(&self, binary: &str, name: &str) -> Result<String> {
         let orlop = Orlop::new(binary).flag("kubeconfig", self.admin_kubeconfig());
-        let report = orlop.output(&["status", "-o", "json"]).await?.success()?;
+        // A controller that must be named is left out of `all`.
+        let is_all_in_one = binary.ends_with("/orlop");
+        let chosen = if is_all_in_one { CONTROLLERS.join(",") } else { "all".into() };
+        let report =
+            orlop.flag("controllers", chosen).output(&["status", "-o", "json"]).await?.success()?;
         let report: Value = serde_json::from_str(&report)?;
         let mut objects = report["objects"].as_array().into_iter().flatten();
         let found = objects.find(|object| object["name"] == name);

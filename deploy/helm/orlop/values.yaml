@@ -44,6 +44,11 @@ controllers:
     crds: true
     # For the boot options and the boot services. It is made privileged, and outlasts the release.
     namespace: orlop-pxe
+  node-rollout:
+    enabled: false
+    crds: true
+    # It needs cloud and cluster-uid, as scaling-group does, and a cloud role that may end instances.
+    flags: {}
 
 resources:
   requests:

@@ -17,6 +17,7 @@ pub const AWS_CLUSTER: Entry = Entry {
         replaces: "The cluster controller of cluster-api-provider-aws",
         page: "aws-clusters.md",
     },
+    must_be_named: false,
     add_flags: Flags::augment_args,
     crds: orlop_aws_cluster::crds,
     rbac: || vec![(orlop_aws_cluster::NAME, orlop_aws_cluster::rbac())],

@@ -1,12 +1,13 @@
-//! Chooses a cloud provider from flags.
+//! The flags that lead to a cluster's node groups, which several controllers share.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use orlop_cloud::NodeGroups;
+use clap::{Args, Command};
 
-#[derive(clap::Args)]
+#[derive(Args)]
+#[command(next_help_heading = "The cloud's node groups")]
 pub(super) struct CloudFlags {
     /// The cloud that the cluster runs in (required)
     #[arg(long, ignore_case = true, value_parser = ["aws", "azure", "gcp"])]
@@ -35,10 +36,59 @@ pub(super) struct CloudFlags {
     /// The project that holds the instance groups [default: from --cloud-config]
     #[arg(long, value_name = "ID")]
     gcp_project: Option<String>,
+
+    /// The value of --uid-tag on this cluster's groups (required)
+    #[arg(long, value_name = "VALUE")]
+    cluster_uid: Option<String>,
+
+    /// The tag that says which cluster a group belongs to
+    #[arg(long, value_name = "KEY", default_value = "constellation-uid")]
+    pub(super) uid_tag: String,
+}
+
+/// Each controller takes it as the trait that it needs, so that its binary links no other's calls.
+pub(super) enum Provider {
+    #[cfg(feature = "aws")]
+    Aws(Arc<orlop_cloud::aws::AutoScalingGroups>),
+    #[cfg(feature = "azure")]
+    Azure(Arc<orlop_cloud::azure::ScaleSets>),
+    #[cfg(feature = "gcp")]
+    Gcp(Arc<orlop_cloud::gcp::InstanceGroups>),
+}
+
+macro_rules! take_as {
+    ($feature:literal, $method:ident, $trait:path) => {
+        #[cfg(feature = $feature)]
+        pub(super) fn $method(self) -> Arc<dyn $trait> {
+            match self {
+                #[cfg(feature = "aws")]
+                Self::Aws(cloud) => cloud,
+                #[cfg(feature = "azure")]
+                Self::Azure(cloud) => cloud,
+                #[cfg(feature = "gcp")]
+                Self::Gcp(cloud) => cloud,
+            }
+        }
+    };
+}
+
+impl Provider {
+    take_as!("scaling-group", groups, orlop_cloud::NodeGroups);
+    take_as!("node-rollout", members, orlop_cloud::members::Members);
 }
 
 impl CloudFlags {
-    pub(super) async fn connect(self) -> Result<Arc<dyn NodeGroups>> {
+    /// Adds them, unless another controller has.
+    pub(super) fn add_once(command: Command) -> Command {
+        let has_them = command.get_arguments().any(|flag| flag.get_id() == "cloud");
+        if has_them { command } else { Self::augment_args(command) }
+    }
+
+    pub(super) fn cluster_uid(&self) -> &str {
+        self.cluster_uid.as_deref().unwrap_or_default().trim()
+    }
+
+    pub(super) async fn connect(self) -> Result<Provider> {
         let cloud = self
             .cloud
             .as_deref()
@@ -49,7 +99,7 @@ impl CloudFlags {
             #[cfg(feature = "aws")]
             "aws" => {
                 let config = orlop_cloud::aws::config_from_env().await?;
-                Ok(Arc::new(orlop_cloud::aws::AutoScalingGroups::new(&config)))
+                Ok(Provider::Aws(orlop_cloud::aws::AutoScalingGroups::new(&config).into()))
             }
             #[cfg(feature = "azure")]
             "azure" => {
@@ -59,7 +109,7 @@ impl CloudFlags {
                 options.config_file = self.cloud_config;
                 options.endpoint = self.cloud_endpoint;
                 options.token_file = self.cloud_token_file;
-                Ok(Arc::new(orlop_cloud::azure::ScaleSets::new(&options)?))
+                Ok(Provider::Azure(orlop_cloud::azure::ScaleSets::new(&options)?.into()))
             }
             #[cfg(feature = "gcp")]
             "gcp" => {
@@ -68,7 +118,7 @@ impl CloudFlags {
                 options.config_file = self.cloud_config;
                 options.endpoint = self.cloud_endpoint;
                 options.token_file = self.cloud_token_file;
-                Ok(Arc::new(orlop_cloud::gcp::InstanceGroups::new(&options).await?))
+                Ok(Provider::Gcp(orlop_cloud::gcp::InstanceGroups::new(&options).await?.into()))
             }
             _ => bail!(
                 "this build has no {cloud} support; rebuild it with the Cargo feature `{cloud}`"

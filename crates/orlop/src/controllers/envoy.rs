@@ -21,6 +21,7 @@ pub const ENVOY: Entry = Entry {
         replaces: "marin3r",
         page: "envoy-fleets.md",
     },
+    must_be_named: false,
     add_flags: |command| Flags::augment_args(pull_secrets::add_flag(command)),
     crds: orlop_envoy::crds,
     rbac: || vec![(orlop_envoy::NAME, orlop_envoy::rbac())],

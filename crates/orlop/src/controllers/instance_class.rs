@@ -12,6 +12,7 @@ pub const INSTANCE_CLASS: Entry = Entry {
         replaces: "A hook of Deckhouse's node-manager",
         page: "instance-classes.md",
     },
+    must_be_named: false,
     add_flags: |command| command,
     crds: orlop_instance_class::crds,
     rbac: || vec![(orlop_instance_class::NAME, orlop_instance_class::rbac())],

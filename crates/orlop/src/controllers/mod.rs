@@ -2,7 +2,7 @@
 
 #[cfg(feature = "aws-cluster")]
 mod aws_cluster;
-#[cfg(feature = "scaling-group")]
+#[cfg(any(feature = "scaling-group", feature = "node-rollout"))]
 mod cloud;
 #[cfg(feature = "envoy")]
 mod discovery_service;
@@ -12,6 +12,8 @@ mod envoy;
 mod envoy_commands;
 #[cfg(feature = "instance-class")]
 mod instance_class;
+#[cfg(feature = "node-rollout")]
+mod node_rollout;
 #[cfg(any(feature = "envoy", feature = "pxe"))]
 mod pull_secrets;
 #[cfg(feature = "pxe")]
@@ -33,6 +35,8 @@ pub use aws_cluster::AWS_CLUSTER;
 pub use envoy::ENVOY;
 #[cfg(feature = "instance-class")]
 pub use instance_class::INSTANCE_CLASS;
+#[cfg(feature = "node-rollout")]
+pub use node_rollout::NODE_ROLLOUT;
 #[cfg(feature = "pxe")]
 pub use pxe::PXE;
 #[cfg(feature = "scaling-group")]
@@ -51,6 +55,8 @@ type Built<'a> = LocalBoxFuture<'a, anyhow::Result<Arc<dyn Controller>>>;
 pub struct Entry {
     pub(crate) name: &'static str,
     pub(crate) about: About,
+    /// It can end instances, so `all` leaves it out unless it is the binary's only one.
+    pub(crate) must_be_named: bool,
     pub(crate) add_flags: fn(Command) -> Command,
     pub(crate) crds: fn() -> Vec<CustomResourceDefinition>,
     /// Its permissions, and those of its helpers that the chart grants.
@@ -99,10 +105,12 @@ pub const ALL: &[Entry] = &[
     AWS_CLUSTER,
     #[cfg(feature = "pxe")]
     PXE,
+    #[cfg(feature = "node-rollout")]
+    NODE_ROLLOUT,
 ];
 
 /// A duration as a flag's default.
-#[cfg(any(feature = "scaling-group", feature = "aws-cluster"))]
+#[cfg(any(feature = "scaling-group", feature = "aws-cluster", feature = "node-rollout"))]
 fn shown(duration: std::time::Duration) -> String {
     humantime::format_duration(duration).to_string()
 }

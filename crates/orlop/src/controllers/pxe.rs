@@ -18,6 +18,7 @@ pub const PXE: Entry = Entry {
         replaces: "The edge-infra PXE scaler",
         page: "pxe.md",
     },
+    must_be_named: false,
     add_flags: |command| Flags::augment_args(pull_secrets::add_flag(command)),
     crds: orlop_pxe::crds,
     rbac: || {

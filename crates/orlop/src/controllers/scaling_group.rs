@@ -18,7 +18,8 @@ pub const SCALING_GROUP: Entry = Entry {
         replaces: "That part of Constellation's node operator",
         page: "scaling-groups.md",
     },
-    add_flags: Flags::augment_args,
+    must_be_named: false,
+    add_flags: |command| Flags::augment_args(CloudFlags::add_once(command)),
     crds: orlop_scaling_group::crds,
     rbac: || vec![(orlop_scaling_group::NAME, orlop_scaling_group::rbac())],
     status: |context| Box::pin(orlop_scaling_group::status(context)),
@@ -36,17 +37,6 @@ fn defaults() -> Settings {
 #[group(id = "scaling-group")]
 #[command(next_help_heading = "scaling-group")]
 struct Flags {
-    #[command(flatten)]
-    cloud: CloudFlags,
-
-    /// The value of --uid-tag on this cluster's groups (required)
-    #[arg(long, value_name = "VALUE")]
-    cluster_uid: Option<String>,
-
-    /// The tag that says which cluster a group belongs to
-    #[arg(long, value_name = "KEY", default_value = defaults().uid_tag)]
-    uid_tag: String,
-
     /// The tag whose value is worker or control-plane
     #[arg(long, value_name = "KEY", default_value = defaults().role_tag)]
     role_tag: String,
@@ -82,8 +72,9 @@ struct Flags {
 
 async fn build(matches: &ArgMatches) -> anyhow::Result<Arc<dyn Controller>> {
     let flags = Flags::from_arg_matches(matches)?;
-    let mut settings = Settings::new(flags.cluster_uid.unwrap_or_default().trim());
-    settings.uid_tag = flags.uid_tag;
+    let cloud = CloudFlags::from_arg_matches(matches)?;
+    let mut settings = Settings::new(cloud.cluster_uid());
+    settings.uid_tag.clone_from(&cloud.uid_tag);
     settings.role_tag = flags.role_tag;
     settings.node_group_tag = flags.node_group_tag;
     settings.default_role = flags.default_role;
@@ -93,7 +84,7 @@ async fn build(matches: &ArgMatches) -> anyhow::Result<Arc<dyn Controller>> {
     settings.poll_interval = flags.poll_interval;
     settings.min_pass_gap = flags.min_pass_gap;
     settings.removal_grace = flags.removal_grace;
-    Ok(Arc::new(ScalingGroupController::new(flags.cloud.connect().await?, settings)?))
+    Ok(Arc::new(ScalingGroupController::new(cloud.connect().await?.groups(), settings)?))
 }
 
 fn parse_role(text: &str) -> Result<NodeRole, &'static str> {

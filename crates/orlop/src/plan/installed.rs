@@ -34,7 +34,7 @@ pub(super) async fn other_flags(
         let container = deployment.spec.as_ref()?.template.spec.as_ref()?.containers.first()?;
         given(container, "controllers")?
             .split(',')
-            .find(|name| ["all", entry.name].contains(name))?;
+            .find(|name| *name == entry.name || (*name == "all" && !entry.must_be_named))?;
         let differing = Vec::from_iter(
             command.get_arguments().filter_map(|flag| difference(flag, container, matches)),
         );

@@ -37,13 +37,13 @@ impl Judge {
     pub(super) fn problems(&mut self, object: &mut Value) -> Option<Vec<Problem>> {
         let of_metadata = metadata::check(object);
         let of_schema = self.schema(object).map(|schema| schema.check(object));
-        let own = self.validators.iter().find_map(|validator| validator(object));
-        if own.is_none() && of_schema.is_none() {
+        let own = Vec::from_iter(self.validators.iter().filter_map(|validator| validator(object)));
+        if own.is_empty() && of_schema.is_none() {
             return self.mistyped_kind(object).map(|problem| vec![problem]);
         }
         // The checks overlap, and the earlier has the better words.
         let mut problems = of_metadata;
-        for later in [own, of_schema].into_iter().flatten() {
+        for later in own.into_iter().chain(of_schema) {
             let told = BTreeSet::from_iter(problems.iter().map(|problem| dotted(&problem.field)));
             problems.extend(
                 later.into_iter().filter(|problem| !overlaps(&told, &dotted(&problem.field))),

@@ -8,6 +8,7 @@ tests:
       - { series: 'orlop_unready_objects{kind="IENode",state="Stalled"}', values: 1x5 0x55 }
       - { series: 'orlop_scaling_group_last_listing_timestamp_seconds{pod="a"}', values: 0+60x60 }
       - { series: 'orlop_scaling_group_last_listing_timestamp_seconds{pod="b"}', values: 0x60 }
+      - { series: orlop_rollout_halted_groups, values: 0x60 }
       # A restart and a handover.
       - { series: 'leader_election_master_status{name="orlop-envoy",pod="a"}', values: 1x50 stale _x3 0x6 }
       - { series: 'leader_election_master_status{name="orlop-envoy",pod="b"}', values: 0x52 1x8 }
@@ -22,6 +23,7 @@ tests:
       - { series: 'orlop_unready_objects{kind="AWSCluster",state="Stalled",pod="a"}', values: 1x60 }
       - { series: 'orlop_unready_objects{kind="AWSCluster",state="Stalled",pod="b"}', values: 1x60 }
       - { series: orlop_scaling_group_last_listing_timestamp_seconds, values: 60x60 }
+      - { series: orlop_rollout_halted_groups, values: 1x60 }
       - { series: 'leader_election_master_status{name="orlop-envoy",pod="a"}', values: 1x60 }
       - { series: 'leader_election_master_status{name="orlop-pxe",pod="a"}', values: 1x60 }
     promql_expr_test:
@@ -32,6 +34,7 @@ tests:
           - { labels: '{alertname="OrlopEnvoyConfigRolledBack"}', value: 1 }
           - { labels: '{alertname="OrlopObjectStalled"}', value: 1 }
           - { labels: '{alertname="OrlopCloudListingStale"}', value: 1 }
+          - { labels: '{alertname="OrlopRolloutHalted"}', value: 1 }
   - name: every pod is gone
     interval: 1m
     input_series:

@@ -50,6 +50,9 @@ async fn nothing_is_on_by_default_and_no_other_projects_crd_comes_unasked() -> R
     let more = "controllers.scaling-group.flags.cloud=azure,controllers.scaling-group.flags.cluster-uid=a$(b),replicas=2,\
                 controllers.scaling-group.serviceAccountAnnotations.identity=x,image.registry=example.com/a/,image.pullSecrets={s},\
                 monitoring.alerts=true,monitoring.dashboard=true,monitoring.serviceMonitor=true";
+    let more = format!(
+        "{more},controllers.node-rollout.flags.cloud=gcp,controllers.node-rollout.flags.cluster-uid=a"
+    );
     let objects = documents(&render(&format!("{all},{more}")).await?.success()?)?;
     let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
     for crd in of_kind("CustomResourceDefinition") {
@@ -97,6 +100,7 @@ async fn a_mistake_in_the_values_is_named() -> Result<()> {
         ("controllers.envoy.flags.leader-elect=false", "leader-elect"),
         ("controllers.scaling-group.flags.cluster-uid=12345678", "cluster-uid"),
         ("controllers.scaling-group.enabled=true", "lacks cloud or cluster-uid"),
+        ("controllers.node-rollout.enabled=true", "node-rollout.flags lacks cloud or cluster-uid"),
         (&format!("{both},controllers.pxe.namespace=default"), "privileged"),
         (
             &format!("{both},mode=all-in-one,controllers.envoy.env.A=a,controllers.pxe.env.A=b"),

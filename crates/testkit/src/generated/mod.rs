@@ -69,13 +69,17 @@ pub async fn from_code(binary: &Path) -> Result<Files> {
 /// The plain manifests, from the chart as it is on disk.
 pub async fn from_chart(binary: &Path) -> Result<Files> {
     let (mut files, all) = (Files::new(), controllers(binary).await?);
+    let usual = all.iter().filter(|controller| !controller.must_be_named);
+    let usual: Vec<_> = usual.map(|controller| &*controller.name).collect();
     let all: Vec<_> = all.iter().map(|controller| &*controller.name).collect();
     let alone = all.iter().map(|name| (*name, "separate", std::slice::from_ref(name)));
-    for (name, mode, controllers) in alone.chain([("all-in-one", "all-in-one", &all[..])]) {
-        let mut settings = vec![format!(
-            "mode={mode},controllers.scaling-group.flags.cloud=aws,controllers.scaling-group.flags.cluster-uid=CHANGE-ME"
-        )];
-        settings.push("controllers.scaling-group.env.AWS_REGION=CHANGE-ME".into());
+    for (name, mode, controllers) in alone.chain([("all-in-one", "all-in-one", &usual[..])]) {
+        let mut settings = vec![format!("mode={mode}")];
+        for name in ["scaling-group", "node-rollout"] {
+            let keys =
+                ["flags.cloud=aws", "flags.cluster-uid=CHANGE-ME", "env.AWS_REGION=CHANGE-ME"];
+            settings.extend(keys.map(|key| format!("controllers.{name}.{key}")));
+        }
         settings.extend(
             controllers.iter().map(|name| {
                 format!("controllers.{name}.enabled=true,controllers.{name}.crds=false")

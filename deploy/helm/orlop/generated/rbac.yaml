@@ -327,6 +327,84 @@ leases:
     - get
     - create
     - update
+node-rollout:
+- namespace: null
+  rule:
+    apiGroups:
+    - update.edgeless.systems
+    resources:
+    - scalinggroups
+    - nodeversions
+    verbs:
+    - list
+    - watch
+- namespace: null
+  rule:
+    apiGroups:
+    - update.edgeless.systems
+    resources:
+    - pendingnodes
+    verbs:
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- namespace: null
+  rule:
+    apiGroups:
+    - update.edgeless.systems
+    resources:
+    - scalinggroups/status
+    - nodeversions/status
+    - pendingnodes/status
+    verbs:
+    - patch
+- namespace: null
+  rule:
+    apiGroups:
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
+- namespace: null
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+- namespace: null
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+    - delete
+- namespace: null
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - pods/eviction
+    verbs:
+    - create
+- namespace: null
+  rule:
+    apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
 pxe:
 - namespace: null
   rule:

@@ -37,3 +37,10 @@ groups:
           severity: warning
         annotations:
           summary: The cloud's node groups have not been listed for half an hour. See the controller's log.
+      - alert: OrlopRolloutHalted
+        expr: max(orlop_rollout_halted_groups) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A new node did not work, so a rollout has halted. Its group still launches that image. `orlop status --controllers node-rollout` says more.

@@ -9,8 +9,10 @@
 {{- end }}
 {{- if and (has "envoy" .controllers) (not $.Values.runAsUser) }}{{ $_ := set $flags "platform-assigns-user" true }}{{ end }}
 {{- if has "pxe" .controllers }}{{ $_ := set $flags "pxe-namespace" $.Values.controllers.pxe.namespace }}{{ end }}
-{{- if and (has "scaling-group" .controllers) (not (and (get .flags "cloud") (get .flags "cluster-uid"))) }}
-{{- fail "controllers.scaling-group.flags lacks cloud or cluster-uid. Set both." }}
+{{- range $name := list "scaling-group" "node-rollout" }}
+{{- if and (has $name $deployment.controllers) (not (and (get $deployment.flags "cloud") (get $deployment.flags "cluster-uid"))) }}
+{{- fail (printf "controllers.%s.flags lacks cloud or cluster-uid. Set both." $name) }}
+{{- end }}
 {{- end }}
 {{- include "orlop.account" (dict "root" $ "name" .name "namespace" $.Release.Namespace "annotations" .serviceAccountAnnotations "sections" (append .controllers "leases")) }}
 ---
