@@ -20,11 +20,13 @@ mod audit;
 mod cluster;
 mod conditions;
 mod control_plane;
+mod kubelets;
 mod orlop;
 mod port;
 mod process;
 mod reports;
 mod tools;
+mod tripwire;
 mod wait;
 
 pub use anyhow::Result;
@@ -32,10 +34,12 @@ pub use anyhow::Result;
 pub use audit::Request as AuditedRequest;
 pub use cluster::{Cluster, condition, documents, name_of};
 pub use conditions::{ConditionWatch, check_conditions};
+pub use kubelets::Kubelets;
 pub use orlop::{Finished, Orlop, Running};
 pub use port::Port;
 pub use process::Process;
 pub use tools::{openssl, tool};
+pub use tripwire::Tripwire;
 pub use wait::{eventually, eventually_eq, patience};
 
 use orlop_reconcile::lock;

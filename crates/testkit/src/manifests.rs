@@ -8,6 +8,10 @@ pub const SCALING_GROUPS: &str = "/apis/update.edgeless.systems/v1alpha1/scaling
 pub const STRATEGIES: &str = "/apis/update.edgeless.systems/v1alpha1/autoscalingstrategies";
 /// All NodeVersions.
 pub const NODE_VERSIONS: &str = "/apis/update.edgeless.systems/v1alpha1/nodeversions";
+/// All PendingNodes.
+pub const PENDING_NODES: &str = "/apis/update.edgeless.systems/v1alpha1/pendingnodes";
+/// All Nodes.
+pub const NODES: &str = "/api/v1/nodes";
 /// The Deployments in `kube-system`.
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
 
@@ -20,6 +24,14 @@ pub fn update_object(kind: &str, name: &str, spec: Value) -> Value {
 /// The NodeVersion that new ScalingGroups name.
 pub fn node_version(image: &str) -> Value {
     update_object("NodeVersion", "constellation-version", json!({ "image": image }))
+}
+
+/// A ScalingGroup of workers that follows [`node_version`], and has opted in to rollouts.
+pub fn rolled_group(name: &str, id: &str) -> Value {
+    let spec = json!({ "groupId": id, "role": "Worker", "nodeImage": "constellation-version" });
+    let mut group = update_object("ScalingGroup", name, spec);
+    group["metadata"]["annotations"] = json!({ "orlop.dev/rollout": "auto" });
+    group
 }
 
 /// A cluster-autoscaler Deployment with no replicas.

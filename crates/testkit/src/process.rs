@@ -65,7 +65,8 @@ impl Process {
         self.log.path()
     }
 
-    pub(crate) fn log_tail(&self) -> String {
+    /// The last lines of its log.
+    pub fn log_tail(&self) -> String {
         let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         lines[lines.len().saturating_sub(25)..].join("\n")

@@ -27,7 +27,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::{Cluster, Port, lock};
+use crate::{Cluster, Port, Tripwire, lock};
 pub use request::{Fault, Seen};
 pub use rule::Rule;
 use rule::{Effect, Gate};
@@ -41,6 +41,7 @@ struct State {
     /// How many more writes get through.
     writes_left: Option<usize>,
     crashed: bool,
+    tripwire: Option<Arc<Tripwire>>,
     rules: Vec<Weak<Gate>>,
     /// Tells the open watches to break.
     breaks: watch::Sender<()>,
@@ -130,6 +131,11 @@ impl Proxy {
     pub fn revive(&self) {
         let mut state = lock(&self.state);
         (state.writes_left, state.crashed) = (None, false);
+    }
+
+    /// Leads all writes over `tripwire` from now on.
+    pub fn trip(&self, tripwire: Arc<Tripwire>) {
+        lock(&self.state).tripwire = Some(tripwire);
     }
 
     /// Fails the chosen requests with 500.
@@ -242,7 +248,15 @@ async fn relay(
         _ => {}
     }
     parts.headers.remove(header::HOST);
-    let (reply, body) = client.send(Request::from_parts(parts, body.into())).await?.into_parts();
+    let text = format!("{} {} {}", seen.method, seen.path, String::from_utf8_lossy(&body));
+    let tripwire = lock(&state).tripwire.clone().filter(|_| seen.is_write());
+    let send = client.send(Request::from_parts(parts, body.into()));
+    let reply = match tripwire {
+        Some(tripwire) => tripwire.pass(&text, send).await,
+        None => Some(send.await),
+    };
+    let Some(reply) = reply else { return Ok(broken_connection()) };
+    let (reply, body) = reply?.into_parts();
     if is_last {
         lock(&state).crashed = true;
         return std::future::pending().await;
@@ -292,6 +306,6 @@ fn refusal(code: u16, reason: &str) -> Response {
         .into_response()
 }
 
-fn broken_connection() -> Response {
+pub(crate) fn broken_connection() -> Response {
     Body::from_stream(futures::stream::iter([Err::<Bytes, _>(cut())])).into_response()
 }

@@ -1,6 +1,7 @@
 //! AWS: the moto emulator, behind a proxy that injects faults.
 
 mod journal;
+mod machines;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -209,32 +210,43 @@ impl Api for Moto {
     }
 
     async fn answer(&self, request: &Request, fault: Option<Fault>) -> Result<Reply> {
-        let ec2 = request.header("authorization").contains("/ec2/");
-        let (status, code) = match (fault, ec2) {
-            (None, _) => {
+        Ok(match fault {
+            None => {
                 let fields = request.fields.iter().map(|(key, value)| (&**key, &**value));
-                return self.post(request.header("authorization"), fields).await;
+                self.post(request.header("authorization"), fields).await?
             }
-            (Some(Fault::EndlessPages), _) => {
-                return Ok(Aws::empty_page(request.field("NextToken")));
-            }
-            (Some(Fault::Throttled), true) => (503, "RequestLimitExceeded"),
-            (Some(Fault::Throttled), false) => (400, "Throttling"),
-            (Some(Fault::Denied), true) => (403, "UnauthorizedOperation"),
-            (Some(Fault::Denied), false) => (403, "AccessDenied"),
-            _ => (500, "InternalFailure"),
-        };
-        // As on AWS, the message differs from one call to the next.
-        let error =
-            format!("<Error><Code>{code}</Code><Message>{}</Message></Error>", fastrand::u64(..));
-        Ok(Reply::new(
-            status,
-            match ec2 {
-                true => format!("<Response><Errors>{error}</Errors></Response>"),
-                false => format!("<ErrorResponse>{error}</ErrorResponse>"),
-            },
-        ))
+            Some(fault) => failure(request, &fault),
+        })
     }
+}
+
+pub(super) fn failure(request: &Request, fault: &Fault) -> Reply {
+    let (status, code) = match (fault, is_for_ec2(request)) {
+        (Fault::EndlessPages, _) => return Aws::empty_page(request.field("NextToken")),
+        (Fault::Throttled, true) => (503, "RequestLimitExceeded"),
+        (Fault::Throttled, false) => (400, "Throttling"),
+        (Fault::Denied, true) => (403, "UnauthorizedOperation"),
+        (Fault::Denied, false) => (403, "AccessDenied"),
+        _ => (500, "InternalFailure"),
+    };
+    error(request, status, code)
+}
+
+pub(super) fn is_for_ec2(request: &Request) -> bool {
+    request.header("authorization").contains("/ec2/")
+}
+
+pub(super) fn error(request: &Request, status: u16, code: &str) -> Reply {
+    // As on AWS, the message differs from one call to the next.
+    let error =
+        format!("<Error><Code>{code}</Code><Message>{}</Message></Error>", fastrand::u64(..));
+    Reply::new(
+        status,
+        match is_for_ec2(request) {
+            true => format!("<Response><Errors>{error}</Errors></Response>"),
+            false => format!("<ErrorResponse>{error}</ErrorResponse>"),
+        },
+    )
 }
 
 impl Aws {

@@ -1,5 +1,7 @@
 //! A fake of Azure: scale sets in Resource Manager, Entra sign-in and the metadata service.
 
+mod machines;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -8,6 +10,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use super::fleet::Fleet;
 use super::token::{TOKEN, is_authorized};
 use super::{Api, Call, Fault, Files, NewGroup, Reply, Request, Server, TestCloud};
 use crate::{Orlop, lock};
@@ -26,6 +29,7 @@ pub struct Azure {
 struct State {
     /// By lower-cased name.
     sets: Mutex<BTreeMap<String, Value>>,
+    fleet: Mutex<Fleet>,
     varies_case: AtomicBool,
     listings: AtomicUsize,
 }
@@ -44,7 +48,12 @@ impl Azure {
 
     /// Edits a scale set's JSON.
     pub fn edit(&self, name: &str, edit: impl FnOnce(&mut Value)) -> Result<()> {
-        lock(&self.state.sets).get_mut(&name.to_lowercase()).map(edit).context("no such scale set")
+        self.state.edit(name, edit).context("no such scale set")
+    }
+
+    /// Launches no more machines, whatever a set's capacity.
+    pub fn exhaust(&self) {
+        lock(&self.state.fleet).is_exhausted = true;
     }
 
     /// Has every other listing give IDs and tag keys in upper case.
@@ -99,14 +108,14 @@ impl TestCloud for Azure {
             "type": "Microsoft.Compute/virtualMachineScaleSets",
             "location": "westeurope",
             "sku": { "name": "Standard_D2s_v5", "tier": "Standard", "capacity": group.size },
-            "properties": { "provisioningState": "Succeeded", "orchestrationMode": "Uniform" },
+            "properties": { "provisioningState": "Succeeded", "orchestrationMode": "Uniform", "overprovision": false, "upgradePolicy": { "mode": "Manual" } },
         });
         for (key, value) in &group.tags {
             set["tags"][key] = json!(value);
         }
         lock(&self.state.sets)
             .insert(group.name.to_lowercase(), with_image(set, self.image(group.image)));
-        Ok(())
+        self.edit(&group.name, |_| {})
     }
 
     async fn delete(&self, name: &str) -> Result<()> {
@@ -182,6 +191,8 @@ fn sign_in(request: &Request) -> Reply {
 impl Api for State {
     fn classify(&self, request: &Request) -> Call {
         match request.path.to_lowercase().split_once("/virtualmachinescalesets") {
+            Some(_) if request.method != "GET" => Call::Write,
+            Some((_, rest)) if rest.contains("/virtualmachines") => Call::Members,
             Some((_, "")) if request.field("$skiptoken").is_empty() => Call::FirstPage,
             Some((_, "")) => Call::LaterPage,
             Some(_) => Call::Group,
@@ -205,6 +216,7 @@ impl Api for State {
             }
             (_, _, None) => Azure::error(404, "ResourceGroupNotFound"),
             (endless, _, Some("")) => Reply::new(200, self.page(request, endless.is_some())),
+            (_, Call::Write | Call::Members, Some(rest)) => self.serve_machines(request, rest),
             (_, _, Some(name)) => match lock(&self.sets).get(name.trim_start_matches('/')) {
                 Some(set) => Reply::new(200, set),
                 None => Azure::error(404, "ResourceNotFound"),

@@ -1,5 +1,7 @@
 //! A fake of Compute Engine: managed instance groups, their templates, and OAuth.
 
+mod instances;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
@@ -8,6 +10,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::Barrier;
 
+use super::fleet::Fleet;
 use super::token::{TOKEN, is_authorized};
 use super::{Api, Call, Fault, Files, NewGroup, Reply, Request, Server, TestCloud};
 use crate::{Orlop, lock};
@@ -28,6 +31,9 @@ pub struct Gcp {
 struct State {
     /// Groups and templates, by their path from `projects/` on.
     resources: Mutex<BTreeMap<String, Value>>,
+    fleet: Mutex<Fleet>,
+    /// The answers to writes, by their request IDs.
+    operations: Mutex<BTreeMap<String, Reply>>,
     unreachable: Mutex<BTreeSet<String>>,
     template_barrier: Mutex<Option<Arc<Barrier>>>,
 }
@@ -166,9 +172,12 @@ impl TestCloud for Gcp {
             "name": new.name.rsplit('/').next(),
             "selfLink": format!("{}{id}", Self::BASE),
             "targetSize": new.size,
+            "baseInstanceName": new.name.rsplit('/').next(),
+            "updatePolicy": { "type": "OPPORTUNISTIC" },
         });
         point_at(&mut group, &self.add_template(template));
         self.edit(&id, |stored| *stored = group);
+        self.state.resize(&id, new.size);
         Ok(())
     }
 
@@ -227,6 +236,8 @@ impl State {
 impl Api for State {
     fn classify(&self, request: &Request) -> Call {
         match request.path.rsplit('/').take(2).collect::<Vec<_>>()[..] {
+            ["listManagedInstances", _] | [_, "disks"] => Call::Members,
+            [last, _] if request.method == "POST" && last != "token" => Call::Write,
             [_, "aggregated"] if request.field("pageToken").is_empty() => Call::FirstPage,
             [_, "aggregated"] => Call::LaterPage,
             [_, "instanceGroupManagers"] => Call::Group,
@@ -264,6 +275,8 @@ impl Api for State {
             _ if lock(&self.unreachable).contains(&location_of(&path)) => {
                 Gcp::error(503, "backendError")
             }
+            _ if request.call == Call::Members => self.read_instances(request, &path),
+            _ if request.call == Call::Write => self.write_once(request, &path),
             _ => match lock(&self.resources).get(&path) {
                 Some(resource) => Reply::new(200, resource),
                 None => Gcp::error(404, "notFound"),

@@ -1,8 +1,10 @@
 //! Clouds on loopback that the real SDKs talk to, with faults on demand.
 
+mod auto_scaling;
 mod aws;
 mod aws_network;
 mod azure;
+mod fleet;
 mod gcp;
 mod server;
 mod strict_aws;
@@ -11,9 +13,11 @@ mod token;
 use anyhow::Result;
 use async_trait::async_trait;
 
+pub use auto_scaling::AutoScaling;
 pub use aws::Aws;
 pub use aws_network::OwnVpc;
 pub use azure::Azure;
+pub use fleet::{Machine, Machines, Sizes, TestFleet};
 pub use gcp::Gcp;
 pub use server::{Api, Call, Fault, Reply, Request, Server};
 pub use strict_aws::{Mishap, StrictAws};

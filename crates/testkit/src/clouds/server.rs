@@ -8,13 +8,15 @@ use anyhow::Result;
 use async_trait::async_trait;
 use axum::Router;
 use axum::body::Bytes;
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
-use crate::lock;
 use crate::port::Port;
+use crate::proxy::broken_connection;
+use crate::{Tripwire, lock};
 
 /// What a request is for, in terms that fit every cloud.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -27,6 +29,10 @@ pub enum Call {
     Group,
     /// A read of a launch or instance template.
     Template,
+    /// A read of a group's instances, or of one of them.
+    Members,
+    /// A change to a group or its template, on one of our own fakes.
+    Write,
     /// A sign-in.
     Token,
     /// Anything else.
@@ -38,10 +44,14 @@ pub enum Call {
 pub struct Request {
     /// What it is for.
     pub call: Call,
+    /// Its method.
+    pub method: Method,
     /// Its path.
     pub path: String,
     /// The fields of its query and of its form.
     pub fields: BTreeMap<String, String>,
+    /// Its body, if that is JSON.
+    pub body: Value,
     /// Its headers.
     pub headers: HeaderMap,
     /// When it arrived.
@@ -120,6 +130,7 @@ type Selector = Box<dyn Fn(&Request) -> bool + Send>;
 struct State {
     requests: Vec<Request>,
     faults: Vec<(Selector, Fault)>,
+    tripwire: Option<Arc<Tripwire>>,
 }
 
 /// A test cloud's endpoint.
@@ -135,22 +146,36 @@ impl Server {
     pub async fn start(api: Arc<dyn Api>) -> Result<Self> {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
-        let handle = move |uri: Uri, headers: HeaderMap, form: Bytes| async move {
+        let handle = move |method: Method, uri: Uri, headers: HeaderMap, form: Bytes| async move {
             let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
             let fields =
                 query.into_owned().chain(url::form_urlencoded::parse(&form).into_owned()).collect();
             let (path, at) = (uri.path().into(), Instant::now());
-            let mut request = Request { call: Call::Other, path, fields, headers, at };
+            let body = serde_json::from_slice(&form).unwrap_or_default();
+            let mut request =
+                Request { call: Call::Other, method, path, fields, body, headers, at };
             request.call = api.classify(&request);
-            let fault = {
+            let (fault, tripwire) = {
                 let mut state = lock(&shared);
                 state.requests.push(request.clone());
-                state.faults.iter().find(|(chosen, _)| chosen(&request)).map(|(_, f)| f.clone())
+                let fault = state.faults.iter().find(|(chosen, _)| chosen(&request));
+                (fault.map(|(_, fault)| fault.clone()), state.tripwire.clone())
             };
-            match fault {
-                Some(Fault::Reply(reply)) => reply,
-                fault => api.answer(&request, fault).await.unwrap_or_else(|e| Reply::new(500, e)),
-            }
+            let answer = async {
+                match fault {
+                    Some(Fault::Reply(reply)) => reply,
+                    fault => {
+                        api.answer(&request, fault).await.unwrap_or_else(|e| Reply::new(500, e))
+                    }
+                }
+            };
+            let text =
+                format!("{} {} {}", request.method, request.path, String::from_utf8_lossy(&form));
+            let reply = match tripwire.filter(|_| request.call == Call::Write) {
+                Some(tripwire) => tripwire.pass(&text, answer).await,
+                None => Some(answer.await),
+            };
+            reply.map_or_else(broken_connection, Reply::into_response)
         };
         let routes = Router::new().fallback(handle);
         let server = Self { port: Port::reserve()?, routes, state, listening: Mutex::default() };
@@ -166,6 +191,11 @@ impl Server {
     /// Fails the chosen requests from now on.
     pub fn fail(&self, chosen: impl Fn(&Request) -> bool + Send + 'static, fault: Fault) {
         lock(&self.state).faults.push((Box::new(chosen), fault));
+    }
+
+    /// Leads all writes over `tripwire` from now on.
+    pub fn trip(&self, tripwire: Arc<Tripwire>) {
+        lock(&self.state).tripwire = Some(tripwire);
     }
 
     /// Refuses connections from now on.
