@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use orlop_reconcile::async_trait;
-use orlop_testkit::clouds::{Aws, Azure, TestCloud};
+use orlop_testkit::clouds::{AutoScaling, Aws, Azure, Call, TestCloud, TestFleet};
 use orlop_testkit::cluster_api::{AWS_CLUSTERS, aws_cluster, create_owned};
 use orlop_testkit::manifests::{
     self, DEPLOYMENTS, NODE_GROUPS, SCALING_GROUPS, SECRETS, STRATEGIES, classes, collection,
@@ -18,6 +18,7 @@ use super::subject::{ANOTHER, Refusal, Subject, Terms};
 use crate::common::{AUTOSCALER, World, our_crds, worker};
 use crate::envoy::lab::{CERTIFICATE, Lab as EnvoyLab};
 use crate::envoy::xds_lab::XdsLab;
+use crate::node_rollout::lab::Lab as RolloutLab;
 
 macro_rules! loops {
     ($($test:ident: $subject:ty,)*) => {
@@ -41,6 +42,7 @@ loops! {
     xds_revisions: Revisions,
     aws_cluster_network: AwsCluster,
     pxe: Pxe,
+    node_rollout: Rollout,
 }
 
 #[test]
@@ -477,5 +479,59 @@ impl Subject for Pxe {
 
     fn independent_kind(&self) -> Option<&'static str> {
         Some("IENode")
+    }
+}
+
+/// An empty group, as only setting an image is done in one pass.
+struct Rollout(RolloutLab<AutoScaling>);
+
+impl Rollout {
+    async fn set_up() -> Result<Self> {
+        let lab = RolloutLab::start(AutoScaling::start()).await?;
+        lab.add_group(SUBJECT, 0).await?;
+        lab.cloud.edit(SUBJECT, |group| group.version = "$Latest".into())?;
+        Ok(Self(lab))
+    }
+}
+
+#[async_trait(?Send)]
+impl Subject for Rollout {
+    fn terms(&self) -> Terms<'_> {
+        let cloud = Some(self.0.cloud.server());
+        Terms {
+            cluster: &self.0.cluster,
+            orlop: &self.0.orlop,
+            queue: "node-rollout",
+            object: format!("{SCALING_GROUPS}/{SUBJECT}"),
+            field: "min",
+            read: Refusal::of("NodeVersion"),
+            step: Refusal { what: "CreateLaunchTemplateVersion", cloud, reason: "CloudRefused" },
+        }
+    }
+
+    async fn edit(&self, round: u16) -> Result<()> {
+        self.0.want_image(u32::from(round) + 1).await
+    }
+
+    async fn is_done(&self, round: u16) -> Result<bool> {
+        Ok(self.0.cloud.launches(SUBJECT).await? == self.0.cloud.image(u32::from(round) + 1))
+    }
+
+    async fn add_another(&self) -> Result<()> {
+        let version = manifests::update_object(
+            "NodeVersion",
+            ANOTHER,
+            json!({ "image": self.0.cloud.image(1) }),
+        );
+        let mut group = manifests::rolled_group(ANOTHER, ANOTHER);
+        group["spec"]["nodeImage"] = json!(ANOTHER);
+        self.0.cloud.create(worker(ANOTHER)).await?;
+        self.0.cluster.create(manifests::NODE_VERSIONS, version).await?;
+        self.0.cluster.create(SCALING_GROUPS, group).await.map(drop)
+    }
+
+    fn cloud_writes(&self) -> Vec<String> {
+        let writes = self.0.cloud.server().requests(Call::Write);
+        writes.iter().map(|write| write.field("Action").into()).collect()
     }
 }
