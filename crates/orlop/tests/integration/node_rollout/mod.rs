@@ -1,5 +1,7 @@
 //! `node-rollout` on our fakes of the three clouds and on moto, with stand-ins for the kubelets.
 
+mod endings;
+mod gates;
 pub(crate) mod lab;
 mod rollouts;
 
