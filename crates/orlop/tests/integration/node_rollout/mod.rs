@@ -1,8 +1,11 @@
 //! `node-rollout` on our fakes of the three clouds and on moto, with stand-ins for the kubelets.
 
+mod aws;
 mod endings;
 mod gates;
 pub(crate) mod lab;
+mod mishaps;
+mod other_clouds;
 mod rollouts;
 
 /// Runs each test on each cloud.
