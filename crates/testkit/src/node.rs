@@ -87,40 +87,72 @@ impl Node {
             node.processes.push(Process::start(&mut shell(&format!("exec {command}"), &[]))?);
         }
         node.processes[0].logged("containerd successfully booted").await?;
-        let busybox = Image::new(&["busybox", "sleep", "86400"])?;
-        busybox.add_program(Path::new("/bin/busybox"), "/usr/bin/busybox")?;
-        node.load(&busybox, &["busybox:test".into()]).await?;
-        let kubelet = kubernetes(
-            "kubelet",
-            format!("{name} --node-ip={address} --config=/run/node/kubelet.json"),
-        )?;
-        let mut kubelet = Process::start(&mut shell(&format!("exec {kubelet}"), &[]))?;
+        node.load(&busybox()?, &["busybox:test".into()]).await?;
+        let mut kubelet = node.start_kubelet(Self::NAME, "--config=/run/node/kubelet.json")?;
         let envoy = Image::new(&["envoy"])?;
         envoy.add_program(&tool("envoy")?, "/usr/bin/envoy")?;
         node.load(&envoy, &["envoy:test".into()]).await?;
 
-        let ready = async |_: &Process| {
-            let object = node.cluster.get(&format!("/api/v1/nodes/{}", Self::NAME)).await?;
-            ensure!(
-                condition(&object, "Ready").starts_with("True")
-                    && object["spec"]["taints"].is_null(),
-                "{}",
-                object["status"]["conditions"]
-            );
-            Ok(())
-        };
-        kubelet.until_ready("the Node is ready", ready).await?;
+        node.await_ready(Self::NAME, &mut kubelet).await?;
         node.processes.push(kubelet);
         node.tasks.spawn(publish_service_names(node.cluster.client()));
         Ok(node)
     }
 
+    /// Adds a second Node, with its own containerd and kubelet on the same network. Its one image is `busybox:test`.
+    pub async fn add_another(&mut self, name: &str, provider_id: &str) -> Result<()> {
+        let (folder, socket) = ("/run/node/other", "/run/node/other/containerd.sock");
+        let mut config: Value =
+            serde_json::from_str(&fs::read_to_string("/run/node/kubelet.json")?)?;
+        config["containerRuntimeEndpoint"] = json!(format!("unix://{socket}"));
+        config["podLogsDir"] = json!("/var/log/other-pods");
+        (config["port"], config["healthzPort"], config["providerID"]) =
+            (json!(10251), json!(0), json!(provider_id));
+        fs::create_dir(folder)?;
+        fs::write(format!("{folder}/kubelet.json"), config.to_string())?;
+        let places = format!("--root=/var/lib/other --state={folder}/state --address={socket}");
+        let containerd = Process::start(&mut shell(
+            &format!("exec containerd --config=/run/node/containerd.toml {places}"),
+            &[],
+        ))?;
+        containerd.logged("containerd successfully booted").await?;
+        import(socket, &busybox()?, &["busybox:test".into()]).await?;
+        let flags = format!(
+            "--config={folder}/kubelet.json --root-dir=/var/lib/other-kubelet --cert-dir={folder}/pki"
+        );
+        let mut kubelet = self.start_kubelet(name, &flags)?;
+        self.await_ready(name, &mut kubelet).await?;
+        self.processes.extend([containerd, kubelet]);
+        Ok(())
+    }
+
+    fn start_kubelet(&self, name: &str, flags: &str) -> Result<Process> {
+        let (program, kubeconfig) = (tool("kubelet")?, self.cluster.admin_kubeconfig());
+        let (program, kubeconfig, address) =
+            (program.display(), kubeconfig.display(), Self::ADDRESS);
+        let command = format!(
+            "exec {program} --kubeconfig={kubeconfig} --hostname-override={name} --node-ip={address} {flags}"
+        );
+        Process::start(&mut shell(&command, &[]))
+    }
+
+    async fn await_ready(&self, name: &str, kubelet: &mut Process) -> Result<()> {
+        let ready = async |_: &Process| {
+            let object = self.cluster.get(&format!("/api/v1/nodes/{name}")).await?;
+            let is_ready = condition(&object, "Ready").starts_with("True");
+            ensure!(
+                is_ready && object["spec"]["taints"].is_null(),
+                "{}",
+                object["status"]["conditions"]
+            );
+            Ok(())
+        };
+        kubelet.until_ready("the Node is ready", ready).await
+    }
+
     /// Makes an image available under these names.
     pub async fn load(&self, image: &Image, names: &[String]) -> Result<()> {
-        image.save(names, Path::new("/run/node/image.tar"))?;
-        run("ctr --namespace k8s.io images import /run/node/image.tar; rm /run/node/image.tar", &[])
-            .await
-            .map(drop)
+        import(SOCKET, image, names).await
     }
 
     /// Lets pods reach a server on loopback, and returns its URL for them.
@@ -189,6 +221,18 @@ impl Node {
             .stdout;
         Ok(events + &run("tail -n 8 /var/log/pods/*/*/*.log || true", &[]).await?)
     }
+}
+
+fn busybox() -> Result<Image> {
+    let image = Image::new(&["busybox", "sleep", "86400"])?;
+    image.add_program(Path::new("/bin/busybox"), "/usr/bin/busybox")?;
+    Ok(image)
+}
+
+async fn import(socket: &str, image: &Image, names: &[String]) -> Result<()> {
+    image.save(names, Path::new("/run/node/image.tar"))?;
+    let import = r#"ctr --address "$1" --namespace k8s.io images import /run/node/image.tar; rm /run/node/image.tar"#;
+    run(import, &[socket]).await.map(drop)
 }
 
 fn write_configuration() -> Result<()> {

@@ -4,6 +4,7 @@ mod boot;
 mod chart;
 #[path = "../integration/common/mod.rs"]
 mod common;
+mod drain;
 #[path = "../integration/envoy/lab.rs"]
 mod envoy_lab;
 mod ipv6;
