@@ -1,9 +1,11 @@
 //! Runs the fault schedules of `crates/orlop/tests/integration/chaos/` at length.
 
 use anyhow::Result;
-use orlop_testkit::generated::CONTROLLERS;
 
 use crate::cargo;
+
+/// One for each controller but `node-rollout`, whose own tests disturb it.
+const SCENARIOS: usize = 5;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -25,7 +27,7 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
     command.args(["--lib", "--test=integration", "--", "--nocapture", "--test-threads=9", &filter]);
     // The tests that crash aws-cluster at each call to AWS.
     command.args(flags.filter.is_none().then_some("tests::crashes::"));
-    command.env("ORLOP_CHAOS_SCHEDULES", flags.schedules.div_ceil(CONTROLLERS.len()).to_string());
+    command.env("ORLOP_CHAOS_SCHEDULES", flags.schedules.div_ceil(SCENARIOS).to_string());
     command.envs(flags.seed.map(|seed| ("ORLOP_CHAOS_SEED", seed.to_string())));
     // Failures in a row lead to long backoffs.
     cargo::run(command.env("ORLOP_TEST_PATIENCE", "300"))

@@ -4,6 +4,7 @@ mod churn;
 mod footprint;
 mod peer;
 mod rig;
+mod rollout;
 mod scaling;
 mod xds;
 mod xds_scale;
@@ -42,6 +43,8 @@ enum Part {
     Xds,
     /// The xDS server with many EnvoyConfigs, and with a large one
     XdsScale,
+    /// node-rollout at rest, with a small group and a large one
+    Rollout,
     /// Memory under constant change
     Churn,
 }
@@ -68,6 +71,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<()> {
             Part::Scaling => scaling::run(&binary).await?,
             Part::Xds => Box::pin(xds::run(&binary)).await?,
             Part::XdsScale => Box::pin(xds_scale::run(&binary)).await?,
+            Part::Rollout => rollout::run(&binary).await?,
             Part::Churn => {
                 churn::run(&binary, Duration::from_secs(60 * flags.churn_minutes)).await?
             }
