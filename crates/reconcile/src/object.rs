@@ -183,6 +183,11 @@ pub trait StoredObject: Clone + DeserializeOwned + Serialize + Send + Sync + 'st
     /// Where the API server serves it.
     fn api_resource(&self) -> ApiResource;
 
+    /// False if its status is written with the object itself.
+    fn has_status_subresource(&self) -> bool {
+        true
+    }
+
     /// Its name in plans, logs and Events.
     fn object_id(&self) -> ObjectId {
         let resource = self.api_resource();

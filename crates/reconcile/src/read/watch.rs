@@ -120,6 +120,13 @@ where
         self
     }
 
+    /// Watches only the objects that match a field selector.
+    #[must_use]
+    pub fn with_fields(mut self, selector: &str) -> Self {
+        self.feed.fields = Some(selector.into());
+        self
+    }
+
     /// Watches only the objects that match a label selector.
     #[must_use]
     pub fn labelled(mut self, selector: &str) -> Self {

@@ -20,7 +20,8 @@ pub trait Step: Send + Sync {
         true
     }
 
-    /// The one subject that it is taken for, if the pass has several. Its failure concerns no other.
+    /// The one subject that it is taken for, if the pass has several. Its failure concerns no other,
+    /// and it is not sent if one of the decision's `writes` for that subject has failed.
     fn subject(&self) -> Option<ObjectId> {
         None
     }

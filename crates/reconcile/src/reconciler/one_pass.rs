@@ -145,9 +145,13 @@ impl<'a> OnePass<'a> {
         let mut halted = false;
         for step in due {
             let mut result = StepResult::NotSent;
+            let is_unrecorded = step.subject().is_some_and(|subject| {
+                let is_its = |failure: &Failure| matches!(&failure.stage, Stage::Write(Some(id)) if *id == subject);
+                failures.iter().any(is_its)
+            });
             if self.writer.is_dry_run() {
                 step.change().into_iter().for_each(|change| self.writer.announce(change));
-            } else if step.is_runnable() && !halted {
+            } else if step.is_runnable() && !halted && !is_unrecorded {
                 if let Err(error) = self.limits.check() {
                     halted = true;
                     failures.push(Failure::of_write(None, error));
@@ -207,7 +211,10 @@ impl<'a> OnePass<'a> {
         let error = if is_update { unless_gone(written) } else { written }.err()?;
         Some(match step.is_apart {
             true => Failure { error, stage: Stage::SideWrite(step.change().object.clone()) },
-            false => Failure::of_write(Some(step.change()), error),
+            false => {
+                let object = step.subject.as_ref().unwrap_or(&step.change().object);
+                Failure { error, stage: Stage::Write(Some(object.clone())) }
+            }
         })
     }
 }

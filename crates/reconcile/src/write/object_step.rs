@@ -2,7 +2,7 @@ use kube::api::ApiResource;
 use serde_json::{Value, json};
 
 use super::diff::patches;
-use crate::{Action, Change, StoredObject, is_paused};
+use crate::{Action, Change, ObjectId, StoredObject, is_paused};
 
 /// A write to one object, conditional on its being as it was read. None is made for a paused object.
 #[derive(Clone)]
@@ -15,7 +15,9 @@ pub struct ObjectStep {
     pub(super) whole: Option<String>,
     /// Only an update has any.
     pub(super) patches: Vec<Value>,
+    pub(super) has_status_subresource: bool,
     pub(crate) is_apart: bool,
+    pub(crate) subject: Option<ObjectId>,
 }
 
 impl ObjectStep {
@@ -77,6 +79,12 @@ impl ObjectStep {
         Self { is_apart: true, ..self }
     }
 
+    /// Has a failure count as that of a write to one subject of the pass.
+    #[must_use]
+    pub fn on_behalf_of(self, subject: ObjectId) -> Self {
+        Self { subject: Some(subject), ..self }
+    }
+
     /// The step in words.
     pub fn change(&self) -> &Change {
         &self.change
@@ -89,7 +97,9 @@ impl ObjectStep {
             object: json!(object),
             whole: None,
             patches: Vec::new(),
+            has_status_subresource: object.has_status_subresource(),
             is_apart: false,
+            subject: None,
         }
     }
 }

@@ -54,17 +54,17 @@ pub(super) async fn create_from_text(
 }
 
 /// Sends a merge patch, on condition that the object is at `version`. A patch of `status` goes to
-/// that subresource.
+/// that subresource, if there is one.
 pub(super) async fn merge_if_unchanged(
     client: &Client,
     collection: &Request,
     object: &ObjectId,
     version: Option<&str>,
-    mut patch: Value,
+    (mut patch, has_subresource): (Value, bool),
 ) -> Result<ObjectMeta, Error> {
     patch["metadata"]["resourceVersion"] = json!(version);
     let (name, params) = (&object.name, PatchParams::apply(MANAGER));
-    let request = match patch.get("status") {
+    let request = match patch.get("status").filter(|_| has_subresource) {
         Some(_) => collection.patch_subresource("status", name, &params, &Patch::Merge(&patch)),
         None => collection.patch(name, &params, &Patch::Merge(&patch)),
     };

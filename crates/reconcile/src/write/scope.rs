@@ -91,7 +91,8 @@ where
             (ObjectId::of(&self.stored), self.stored.meta().resource_version.as_deref());
         let (client, collection) =
             (self.api.clone().into_client(), Request::new(self.api.resource_url()));
-        let reply = request::merge_if_unchanged(&client, &collection, &id, version, patch).await?;
+        let reply =
+            request::merge_if_unchanged(&client, &collection, &id, version, (patch, true)).await?;
         // Otherwise the next write would conflict with this one.
         for copy in [&mut self.stored, &mut self.working] {
             copy.meta_mut().resource_version.clone_from(&reply.resource_version);

@@ -97,7 +97,8 @@ impl<'a> Writer<'a> {
                     let read_at = version(&object);
                     json_patch::merge(&mut object, patch);
                     if live {
-                        let (read_at, patch) = (read_at.as_deref(), patch.clone());
+                        let (read_at, patch) =
+                            (read_at.as_deref(), (patch.clone(), step.has_status_subresource));
                         let reply =
                             request::merge_if_unchanged(client, &collection, id, read_at, patch)
                                 .await?;
