@@ -63,6 +63,16 @@ impl Error {
         self
     }
 
+    /// Drops the cloud's own words if they have any of these, in any letter case.
+    #[must_use]
+    pub fn without_detail_on(mut self, words: &[&str]) -> Self {
+        let said = self.detail.to_lowercase();
+        if words.iter().any(|word| said.contains(word)) {
+            self.detail.clear();
+        }
+        self
+    }
+
     /// Its class.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -1,7 +1,7 @@
 //! Cloud providers for Orlop's controllers. This crate knows nothing of Kubernetes.
 //!
-//! A provider implements [`NodeGroups`] and [`members::Members`], and for AWS also
-//! [`network::Network`]. Ours are behind Cargo features, each with its vendor's SDK; with none turned
+//! A provider implements [`NodeGroups`], [`members::Members`] and [`provision::Provisioner`], and
+//! for AWS also [`network::Network`]. Ours are behind Cargo features, each with its vendor's SDK; with none turned
 //! on, the crate holds only traits and types.
 //!
 //! ```
@@ -21,6 +21,7 @@ pub mod azure;
 pub mod gcp;
 pub mod members;
 pub mod network;
+pub mod provision;
 
 #[cfg(any(feature = "azure", feature = "gcp"))]
 mod access;

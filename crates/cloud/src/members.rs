@@ -92,6 +92,8 @@ pub struct Boot {
     pub image: Option<String>,
     /// The value of [`REVISION_TAG`].
     pub revision: Option<String>,
+    /// The name of the template, on a cloud where that must outlast its instances.
+    pub template: Option<String>,
 }
 
 /// One machine of a group.

@@ -110,6 +110,7 @@ impl InstanceGroups {
                     templates.insert(link.clone(), found.as_ref().map(boot_of).unwrap_or_default());
                 }
                 instance.boot = templates.get(&link).cloned().unwrap_or_default();
+                instance.boot.template = Some(link.name);
             }
             if !instance.boot.image.as_deref().is_some_and(is_pinned) {
                 let key = listed.id.map(|number| number.to_string());
@@ -174,6 +175,7 @@ fn boot_of(template: &Template) -> Boot {
     Boot {
         image: if let Image::Known(image) = &template.image { Some(image.clone()) } else { None },
         revision: template.labels.get(REVISION_TAG).cloned(),
+        template: None,
     }
 }
 
