@@ -1,7 +1,9 @@
 //! Reads and sets the image of the launch template version that a group launches.
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchTemplateSpecification};
-use aws_sdk_ec2::types::{Filter, ImageState, LaunchTemplateVersion, RequestLaunchTemplateData};
+use aws_sdk_ec2::types::{
+    Filter, Image, ImageState, LaunchTemplateVersion, RequestLaunchTemplateData,
+};
 
 use super::AutoScalingGroups;
 use super::auto_scaling::DESCRIBE;
@@ -20,7 +22,7 @@ pub(super) fn template_of(group: &AutoScalingGroup) -> Option<&LaunchTemplateSpe
     group.launch_template().or_else(mixed)
 }
 
-fn version_of(template: &LaunchTemplateSpecification) -> &str {
+pub(super) fn version_of(template: &LaunchTemplateSpecification) -> &str {
     template.version().filter(|version| !version.is_empty()).unwrap_or(DEFAULT)
 }
 
@@ -29,11 +31,19 @@ pub(super) async fn launched(
     group: &AutoScalingGroup,
 ) -> Result<Boot, Error> {
     let Some(template) = template_of(group) else { return Ok(Boot::default()) };
-    let version = read(ec2, template, version_of(template)).await?;
+    let version = match read(ec2, template, version_of(template)).await {
+        // AWS lets a template be deleted while a group names it.
+        Err(error) if error.code().contains("NotFound") => return Ok(Boot::default()),
+        version => version?,
+    };
     let specifications = version.launch_template_data().map(|data| data.tag_specifications());
     let mut tags = specifications.unwrap_or_default().iter().flat_map(|one| one.tags());
     let revision = tags.find(|tag| tag.key() == Some(REVISION_TAG)).and_then(|tag| tag.value());
-    Ok(Boot { image: image_in(&version).map(String::from), revision: revision.map(String::from) })
+    Ok(Boot {
+        image: image_in(&version).map(String::from),
+        revision: revision.map(String::from),
+        template: None,
+    })
 }
 
 /// The other groups that would launch `image` too.
@@ -42,15 +52,7 @@ pub(super) async fn check(
     name: &str,
     image: &str,
 ) -> Result<Vec<String>, Error> {
-    let filter = Filter::builder().name("image-id").values(image).build();
-    let request = aws.ec2.describe_images().filters(filter).include_deprecated(true);
-    let images =
-        all_pages!("ec2:DescribeImages", request.clone(), set_next_token, next_token, images)?;
-    if !images.iter().any(|found| found.state() == Some(&ImageState::Available)) {
-        let summary = format!("this account has no available image {image} in this region");
-        return Err(Error::new(ErrorKind::UnknownImage, summary));
-    }
-
+    find(&aws.ec2, image).await?;
     let groups =
         all_pages!(DESCRIBE, aws.describe(), set_next_token, next_token, auto_scaling_groups)?;
     let (ours, others): (Vec<_>, Vec<_>) =
@@ -70,6 +72,19 @@ pub(super) async fn check(
         template_of(group).into_iter().chain(own).any(follows)
     });
     Ok(reached.filter_map(|group| group.auto_scaling_group_name.clone()).collect())
+}
+
+pub(super) async fn find(ec2: &aws_sdk_ec2::Client, image: &str) -> Result<Image, Error> {
+    let filter = Filter::builder().name("image-id").values(image).build();
+    let request = ec2.describe_images().filters(filter).include_deprecated(true);
+    let images =
+        all_pages!("ec2:DescribeImages", request.clone(), set_next_token, next_token, images)?;
+    images.into_iter().find(|found| found.state() == Some(&ImageState::Available)).ok_or_else(
+        || {
+            let summary = format!("this account has no available image {image} in this region");
+            Error::new(ErrorKind::UnknownImage, summary)
+        },
+    )
 }
 
 pub(super) async fn set(

@@ -13,7 +13,7 @@ use crate::requests::changed;
 use crate::{Error, ErrorKind};
 
 pub(super) const UPDATE: &str = "autoscaling:UpdateAutoScalingGroup";
-const SET_SIZE: &str = "autoscaling:SetDesiredCapacity";
+pub(super) const SET_SIZE: &str = "autoscaling:SetDesiredCapacity";
 const TERMINATE: &str = "autoscaling:TerminateInstanceInAutoScalingGroup";
 /// EC2 takes no more values in a filter.
 const IDS_AT_ONCE: usize = 200;
@@ -67,12 +67,7 @@ impl Members for AutoScalingGroups {
             Write::SetImage(image) => group_image::set(self, &group, &image.to_lowercase()).await,
             _ => self.resize(read, &group, write).await,
         };
-        written.map_err(|error| match error.code() {
-            "ScalingActivityInProgress" | "ResourceContention" => {
-                Error::new(ErrorKind::Conflict, error.summary())
-            }
-            _ => error,
-        })
+        written.map_err(unless_busy)
     }
 
     async fn launch_failure(&self, group: &Roster) -> Result<Option<String>, Error> {
@@ -153,11 +148,26 @@ impl AutoScalingGroups {
     }
 }
 
+/// A write that AWS will take later is a conflict, and no refusal.
+pub(super) fn unless_busy(error: Error) -> Error {
+    match error.code() {
+        "ScalingActivityInProgress"
+        | "ResourceContention"
+        | "ResourceInUse"
+        | "AlreadyExists"
+        | "InvalidLaunchTemplateName.AlreadyExistsException" => {
+            Error::new(ErrorKind::Conflict, error.summary())
+        }
+        _ => error,
+    }
+}
+
 fn details_of(instance: &aws_sdk_ec2::types::Instance) -> Option<(String, Details)> {
     let revision = instance.tags().iter().find(|tag| tag.key() == Some(REVISION_TAG));
     let boot = Boot {
         image: instance.image_id().map(String::from),
         revision: revision.and_then(|tag| tag.value()).map(String::from),
+        template: None,
     };
     let addresses = [instance.private_dns_name(), instance.private_ip_address()];
     let addresses = addresses.into_iter().flatten().filter(|address| !address.is_empty());

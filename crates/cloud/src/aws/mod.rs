@@ -41,6 +41,7 @@ mod group_image;
 mod launch_template;
 mod members;
 mod network;
+mod provision;
 mod scope;
 mod whole_reply;
 
