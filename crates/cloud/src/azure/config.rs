@@ -37,12 +37,16 @@ pub struct Options {
     pub endpoint: Option<String>,
     /// A file with a bearer token, in place of signing in.
     pub token_file: Option<PathBuf>,
+    /// The location of new scale sets.
+    pub location: Option<String>,
 }
 
 #[derive(Debug)]
 pub(super) struct Config {
     pub(super) subscription: String,
     pub(super) resource_group: String,
+    /// Only creating a scale set needs it.
+    pub(super) location: Result<String, Error>,
     pub(super) endpoint: Url,
     pub(super) sign_in: SignIn,
 }
@@ -97,7 +101,8 @@ impl Config {
             Some(path) => SignIn::Token(TokenFile(path.clone())),
             None => sign_in(file, variable, authority)?,
         };
-        Ok(Self { subscription, resource_group, endpoint: url, sign_in })
+        let location = scope(&options.location, "location", "location", "--azure-location");
+        Ok(Self { subscription, resource_group, location, endpoint: url, sign_in })
     }
 }
 

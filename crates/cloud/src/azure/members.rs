@@ -51,6 +51,7 @@ impl Members for ScaleSets {
             launches: Boot {
                 image: if let Image::Known(image) = group.image { Some(image) } else { None },
                 revision: group.tags.get(REVISION_TAG).map(String::from),
+                template: None,
             },
             instances,
             unsupported: unsupported(&set, group.deleting).map(String::from),
@@ -173,7 +174,7 @@ fn instance(machine: &VirtualMachineScaleSetVm) -> Option<Instance> {
             "creating" => State::Starting,
             _ => State::Running,
         },
-        boot: Boot { image, revision: None },
+        boot: Boot { image, ..Boot::default() },
         failure: (state == "failed").then(|| format!("the provisioning of instance {id} failed")),
         id,
     })

@@ -3,6 +3,8 @@
 mod config;
 mod credentials;
 mod members;
+mod model;
+mod provision;
 mod scale_sets;
 mod transport;
 mod trim;

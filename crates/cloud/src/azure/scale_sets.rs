@@ -14,10 +14,10 @@ use crate::memo::Memo;
 use crate::requests::PageTokens;
 use crate::{Conventions, Error, ErrorKind, Group, Image, Listing, NodeGroups, Tag, Tags};
 
-const LIST: &str = "listing Azure scale sets";
+pub(super) const LIST: &str = "listing Azure scale sets";
 /// What the spelling of a marketplace image begins with.
 pub(super) const MARKETPLACE: &str = "constellation-marketplace-image://Azure?";
-const GET: &str = "reading the Azure scale set";
+pub(super) const GET: &str = "reading the Azure scale set";
 
 /// The virtual machine scale sets of one resource group. A group's ID is its resource ID.
 pub struct ScaleSets {
@@ -25,18 +25,23 @@ pub struct ScaleSets {
     pub(super) machines: virtual_machine_scale_set_v_ms::Client,
     /// By `vmId`.
     pub(super) revisions: Memo<Option<String>>,
-    subscription: String,
-    resource_group: String,
+    pub(super) subscription: String,
+    pub(super) resource_group: String,
+    pub(super) location: Result<String, Error>,
+    /// What the SDK's client is made of, for the bodies that its models cannot hold.
+    pub(super) parts: (url::Url, Arc<Credentials>, Arc<Transport>),
 }
 
 impl ScaleSets {
     /// Reads `azure.json` and the `AZURE_*` variables. It makes no request yet.
     pub fn new(options: &Options) -> Result<Self, Error> {
-        let Config { subscription, resource_group, endpoint, sign_in } = Config::load(options)?;
+        let Config { subscription, resource_group, location, endpoint, sign_in } =
+            Config::load(options)?;
         let transport = Transport::new(Destination::ResourceManager(endpoint.origin()))?;
-        let client = Client::builder(Arc::new(Credentials::new(sign_in)?))
-            .endpoint(endpoint)
-            .transport(TransportOptions::new(Arc::new(transport)))
+        let parts = (endpoint, Arc::new(Credentials::new(sign_in)?), Arc::new(transport));
+        let client = Client::builder(parts.1.clone())
+            .endpoint(parts.0.clone())
+            .transport(TransportOptions::new(parts.2.clone()))
             // The SDK would sleep out a throttle inside the call, unseen. Our caller backs off.
             .retry(RetryOptions::none())
             .build()
@@ -47,6 +52,8 @@ impl ScaleSets {
             revisions: Memo::default(),
             subscription,
             resource_group,
+            location,
+            parts,
         })
     }
 

@@ -29,6 +29,13 @@ fn scale_set(body: &Value) -> Value {
         "location": "",
         "tags": body["tags"],
         "etag": body["etag"].as_str(),
+        // The SDK's models pass over this.
+        "model": {
+            "size": body["sku"]["name"],
+            "disk": profile["storageProfile"]["osDisk"],
+            "card": profile["networkProfile"]["networkInterfaceConfigurations"][0]["properties"],
+            "identity": body["identity"],
+        },
         "sku": { "capacity": body["sku"]["capacity"].as_i64() },
         "properties": {
             "provisioningState": properties["provisioningState"],
