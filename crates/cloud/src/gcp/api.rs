@@ -151,7 +151,11 @@ pub(super) async fn operate(
         let names_image = message.contains("/images/") && message.contains("not found");
         let kind = match error.http_status_code() {
             Some(400 | 404) if names_image => ErrorKind::UnknownImage,
-            Some(400) if message.contains("is not ready") => ErrorKind::Conflict,
+            Some(400)
+                if message.contains("is not ready") || message.contains("already being used") =>
+            {
+                ErrorKind::Conflict
+            }
             Some(409) => ErrorKind::Conflict,
             _ => return failed(call, &error),
         };

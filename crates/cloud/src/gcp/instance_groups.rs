@@ -28,7 +28,7 @@ pub struct InstanceGroups {
     pub(super) api: Api,
     /// By the instance's numeric ID, the image of its boot disk.
     pub(super) boot_images: Memo<Option<String>>,
-    project: String,
+    pub(super) project: String,
     project_ids: Mutex<BTreeMap<String, String>>,
     last_templates: Mutex<Option<(Instant, Templates)>>,
 }
@@ -61,7 +61,7 @@ impl InstanceGroups {
     }
 
     /// The ID of a project that may be given by number, so that a group has one spelling.
-    async fn project_id(&self, project: &str) -> Result<String, Error> {
+    pub(super) async fn project_id(&self, project: &str) -> Result<String, Error> {
         if !project.bytes().all(|byte| byte.is_ascii_digit()) {
             return Ok(project.into());
         }
@@ -227,7 +227,7 @@ impl From<InstanceTemplate> for Template {
 }
 
 /// The scopes that a page admits to missing, each with its warning. `""` is the whole project.
-fn incomplete_scopes(page: &InstanceGroupManagerAggregatedList) -> Vec<(&str, String)> {
+pub(super) fn incomplete_scopes(page: &InstanceGroupManagerAggregatedList) -> Vec<(&str, String)> {
     let code = |code: Option<String>| code.unwrap_or_else(|| "an unnamed problem".into());
     let mut scopes: Vec<_> =
         page.unreachables.iter().map(|s| (s.as_str(), "UNREACHABLE".into())).collect();

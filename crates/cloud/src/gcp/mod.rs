@@ -7,6 +7,7 @@ mod group_image;
 mod instance_groups;
 mod link;
 mod members;
+mod provision;
 
 pub use config::Options;
 pub use instance_groups::InstanceGroups;
