@@ -1,4 +1,5 @@
-//! Cordons and drains Nodes, for the controllers that end instances.
+//! What the controllers that end instances share: marks on Nodes, drains, and cloud writes that are
+//! not sent twice in haste.
 //!
 //! A pass reads a [`Node`] and its [`Pod`]s, and asks [`Drain::advance`] what is left to do. That is
 //! a pure function, and its [`Eviction`]s are steps for the loop.
@@ -8,14 +9,18 @@ mod drain;
 mod eviction;
 mod marks;
 mod node;
+mod nodes;
 mod pod;
+mod sent;
 
 pub use annotations::Annotations;
 pub use drain::{Drain, Left, Policy};
 pub use eviction::{Eviction, Removal};
 pub use marks::{Ledger, Mark};
 pub use node::Node;
+pub use nodes::{Directory, Nodes, list_nodes, refresh_nodes};
 pub use pod::{Budget, Pod};
+pub use sent::{Effect, Sent, unavailable};
 
 use orlop_reconcile::Permission;
 
@@ -27,4 +32,9 @@ pub fn rbac() -> Vec<Permission> {
         Permission::new("", &["pods/eviction"], &["create"]),
         Permission::new("policy", &["poddisruptionbudgets"], &["list"]),
     ]
+}
+
+/// `wait` after `time`, or the end of time.
+pub fn after(time: jiff::Timestamp, wait: std::time::Duration) -> jiff::Timestamp {
+    time.checked_add(wait).unwrap_or(jiff::Timestamp::MAX)
 }

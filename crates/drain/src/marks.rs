@@ -84,6 +84,11 @@ impl Ledger {
         self.words(node).next()
     }
 
+    /// Whether `mark` would be ours on `node`: it is not there, or we have put it there.
+    pub fn would_own(self, node: &Node, mark: &Mark) -> bool {
+        !mark.is_on(node) || self.words(node).skip(1).any(|name| name == mark.name())
+    }
+
     /// `node` with just these marks of ours, and what changes in words.
     pub fn mark(self, node: &Node, group: &str, wanted: &[Mark]) -> (Node, Vec<String>) {
         let (mut marked, before) = (node.clone(), Vec::from_iter(self.words(node).skip(1)));
@@ -91,7 +96,7 @@ impl Ledger {
         for mark in wanted {
             let name = mark.name();
             changes.extend((!mark.is_on(node)).then(|| format!("+ {name}")));
-            if !mark.is_on(node) || before.contains(&&*name) {
+            if self.would_own(node, mark) {
                 mark.put_on(&mut marked);
                 names.push(name);
             }

@@ -98,6 +98,11 @@ impl Node {
         self.spec.taints.iter().map(|taint| taint.key.as_str())
     }
 
+    /// All its taints, to edit.
+    pub fn taints_mut(&mut self) -> &mut Vec<Taint> {
+        &mut self.spec.taints
+    }
+
     /// The annotation by which it asks to be left alone.
     pub fn do_not_disrupt(&self) -> Option<&'static str> {
         do_not_disrupt(&self.metadata)

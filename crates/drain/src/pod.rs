@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -13,6 +14,7 @@ use orlop_reconcile::{Error, ObjectId, list};
 
 use crate::annotations::{do_not_disrupt, find};
 
+const LISTS_AT_ONCE: usize = 8;
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// What a drain needs to know of a pod that has not finished.
@@ -42,6 +44,24 @@ impl Pod {
         let listed =
             listed.map_err(|error| Error::api(format_args!("list the pods of {node}"), error))?;
         Ok(listed.items.iter().filter_map(Self::of).collect())
+    }
+
+    /// What `digest` makes of the pods of each of several Nodes.
+    pub async fn by_node<T: Send>(
+        client: &Client,
+        nodes: Vec<String>,
+        digest: impl Fn(Vec<Self>) -> T + Send + Sync,
+    ) -> Result<BTreeMap<String, T>, Error> {
+        let digest = &digest;
+        let list = |node: String| async move {
+            Self::on(client, &node).await.map(|pods| (node.clone(), digest(pods)))
+        };
+        stream::iter(nodes).map(list).buffer_unordered(LISTS_AT_ONCE).try_collect().await
+    }
+
+    /// How it holds its Node, if it does. It completes "the Node …".
+    pub fn holds(&self) -> Option<String> {
+        self.hold.map(|key| format!("runs the pod {self}, which has the annotation {key}"))
     }
 
     /// `None` if it has finished.

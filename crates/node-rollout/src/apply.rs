@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use orlop_api::update::ScalingGroup;
 use orlop_cloud::members::{Members, Roster, Write};
-use orlop_drain::{Eviction, Removal};
-use orlop_reconcile::{Action, Change, Error, ObjectId, Verdict, Writer, async_trait};
+use orlop_drain::{Effect, Eviction};
+use orlop_reconcile::{Action, Change, Error, ObjectId, Writer, async_trait};
 
-use crate::NAME;
 use crate::group::Group;
-use crate::sent::{Effect, Sent};
+use crate::record::Sent;
 
 /// A step, as the planner gives it.
 #[derive(Clone, Debug)]
@@ -96,35 +95,10 @@ impl orlop_reconcile::Step for Bound<'_> {
             Act::Cloud(write) => &**write,
             Act::Evict(eviction) => return eviction.apply(writer).await.map(Effect::Removal),
         };
-        match self.cloud.write(roster, write, &sent.request).await {
-            Ok(()) => Ok(Effect::Accepted),
-            Err(error) if error.asks_to_wait() => Err(backed_off(error)),
-            Err(error) if error.is_transient() => {
-                let verdict = unavailable(&error);
-                Err(Error::other(error).reported_as(verdict))
-            }
-            Err(error) => {
-                tracing::info!(controller = NAME, object = %self.step.group, "not done: {error}");
-                Ok(Effect::Declined(error))
-            }
-        }
+        Effect::of(self.cloud.write(roster, write, &sent.request).await, &self.step.group)
     }
 
     fn took_effect(effect: &Effect) -> bool {
-        match effect {
-            Effect::Removal(removal) => Eviction::took_effect(removal),
-            effect => matches!(effect, Effect::Accepted),
-        }
+        effect.is_change()
     }
-}
-
-fn unavailable(failure: &orlop_cloud::Error) -> Verdict {
-    let message = format!("A call to the cloud failed: {}.", failure.summary());
-    Verdict::new(orlop_reconcile::Progress::Unknown, "CloudUnavailable", message)
-}
-
-/// Leaves a failing cloud alone for the backoff.
-pub(crate) fn backed_off(failure: orlop_cloud::Error) -> Error {
-    let (wait, verdict) = (failure.retry_after().unwrap_or_default(), unavailable(&failure));
-    Error::other(failure).hold_off(wait).reported_as(verdict)
 }

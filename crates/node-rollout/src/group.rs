@@ -7,15 +7,12 @@ use kube::{Resource, ResourceExt};
 use orlop_api::update::{NodeRole, ScalingGroup};
 use orlop_cloud::Conventions;
 use orlop_cloud::members::{Boot, Instance, Roster, State};
-use orlop_drain::Node;
+use orlop_drain::{Directory, Node};
 use serde::{Deserialize, Serialize};
 
 use crate::policy::Policy;
 
 pub(crate) const REPLACE: &str = "orlop.dev/replace";
-
-/// By name.
-pub(crate) type Nodes = BTreeMap<String, Arc<Node>>;
 
 /// What a group's instances should have booted.
 #[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -189,9 +186,9 @@ impl Group {
     }
 
     /// Matches the instances to `nodes`, and compares them with the target.
-    pub(crate) fn take_census(&mut self, nodes: &Directory<'_>) {
+    pub(crate) fn take_census(&mut self, nodes: &Directory<'_>, conventions: &Conventions) {
         let Some(roster) = &self.roster else { return };
-        let is_on_target = |boot| self.target.as_ref()?.is_booted_by(boot, nodes.conventions);
+        let is_on_target = |boot| self.target.as_ref()?.is_booted_by(boot, conventions);
         let member = |instance: &'_ Instance| {
             let own = nodes.by_provider_id(&instance.provider_id);
             let namesake = own.is_none().then(|| nodes.namesake(instance)).flatten();
@@ -214,37 +211,5 @@ impl Group {
         self.instances =
             roster.instances.iter().map(|one| entry(one, is_on_target(&one.boot))).collect();
         self.launches_target = is_on_target(&roster.launches) == Some(true);
-    }
-}
-
-/// Finds an instance's Node.
-pub(crate) struct Directory<'a> {
-    conventions: &'a Conventions,
-    nodes: &'a Nodes,
-    by_provider_id: BTreeMap<String, &'a Arc<Node>>,
-}
-
-impl<'a> Directory<'a> {
-    pub(crate) fn new(nodes: &'a Nodes, conventions: &'a Conventions) -> Self {
-        // A machine that has registered again under another name counts by the Node that is alive.
-        let (ready, unready): (Vec<_>, Vec<_>) = nodes.values().partition(|node| node.is_ready());
-        let entry = |node: &'a Arc<Node>| (conventions.identity(node.provider_id()), node);
-        let mut by_provider_id = BTreeMap::from_iter(unready.into_iter().map(entry));
-        by_provider_id.extend(ready.into_iter().map(entry));
-        Self { conventions, nodes, by_provider_id }
-    }
-
-    fn by_provider_id(&self, id: &str) -> Option<&'a Arc<Node>> {
-        self.by_provider_id.get(&self.conventions.identity(id)).copied()
-    }
-
-    /// One whose provider ID is missing, or is not spelt as the cloud's own provider does it.
-    fn namesake(&self, instance: &Instance) -> Option<&'a Arc<Node>> {
-        let scheme = |id: &str| id.split(':').next().map(str::to_lowercase);
-        self.nodes.values().find(|node| {
-            instance.addresses.iter().any(|address| node.answers_to(address))
-                && (scheme(node.provider_id()) != scheme(&instance.provider_id)
-                    || node.provider_id().rsplit('/').next() == Some(&instance.id))
-        })
     }
 }

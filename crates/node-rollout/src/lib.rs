@@ -27,7 +27,6 @@ mod policy;
 mod reconciler;
 mod record;
 mod report;
-mod sent;
 mod settings;
 mod status;
 mod version;
@@ -42,8 +41,3 @@ pub use status::status;
 
 /// The controller's name.
 pub const NAME: &str = "node-rollout";
-
-/// `wait` after `time`, or the end of time.
-fn after(time: jiff::Timestamp, wait: std::time::Duration) -> jiff::Timestamp {
-    time.checked_add(wait).unwrap_or(jiff::Timestamp::MAX)
-}

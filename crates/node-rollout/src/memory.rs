@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::group::Refusal;
-use crate::sent::Sent;
+use crate::record::Sent;
 
 #[derive(Debug, Default)]
 pub(crate) struct Memory {

@@ -11,11 +11,26 @@ use orlop_reconcile::{MANAGED_BY, MANAGER};
 use serde::{Deserialize, Serialize};
 
 use crate::group::{Member, Target};
-use crate::sent::{Call, Sent};
 
 const FINALIZER: &str = "orlop.dev/node-rollout";
 const PHASE: &str = "orlop.dev/phase";
 pub(crate) const RECORD: &str = "orlop.dev/rollout-record";
+
+/// Which cloud write it is.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Call {
+    SetImage(String),
+    Grow,
+    /// With the instance's ID.
+    Terminate(String),
+    /// With the size before.
+    Shrink(i32),
+    /// With the new maximum.
+    LowerMax(i32),
+}
+
+pub(crate) type Sent = orlop_drain::Sent<Call>;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) enum Phase {

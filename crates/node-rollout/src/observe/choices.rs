@@ -6,9 +6,9 @@ use orlop_drain::{Budget, Pod};
 use orlop_reconcile::{Error, lock};
 
 use super::{Observed, Observer};
-use crate::after;
 use crate::group::Group;
 use crate::memory::Restraint;
+use orlop_drain::after;
 
 /// Of the Nodes whose pods are known, those of this many in each group are listed again in a pass.
 const REFRESHED: usize = 16;
@@ -34,7 +34,7 @@ impl Observer<'_> {
             // Then the front runners are listed, until what is known of them is of this pass.
             while !nodes.is_empty() {
                 let digest = |pods: Vec<Pod>| restraint(&pods, &seen.budgets, now);
-                kept.extend(self.pods_by_node(nodes, digest).await?);
+                kept.extend(Pod::by_node(self.read.client(), nodes, digest).await?);
                 restrain(group, &kept);
                 let front = group.choices().into_iter().take(seen.replacements.len() + 1);
                 let is_old =
@@ -64,12 +64,9 @@ impl Observer<'_> {
 }
 
 fn restraint(pods: &[Pod], budgets: &[Budget], now: jiff::Timestamp) -> Restraint {
-    let holds = |pod: &Pod| {
-        pod.hold.map(|key| format!("runs the pod {pod}, which has the annotation {key}"))
-    };
     Restraint {
         read_at: now,
-        hold: pods.iter().find_map(holds),
+        hold: pods.iter().find_map(Pod::holds),
         is_protected: pods.iter().any(|pod| pod.is_protected(budgets)),
     }
 }

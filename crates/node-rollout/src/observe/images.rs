@@ -4,9 +4,9 @@ use orlop_cloud::ErrorKind;
 use orlop_reconcile::{Error, lock};
 
 use super::{Observed, Observer};
-use crate::after;
 use crate::group::{Group, Refusal};
 use crate::memory::ImageCheck;
+use orlop_drain::after;
 
 /// A check may list all groups of the region, so it serves for this many polls.
 const POLLS_TO_A_CHECK: u32 = 6;

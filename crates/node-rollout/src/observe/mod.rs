@@ -7,26 +7,27 @@ pub(crate) mod images;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, TryStreamExt, stream};
-use kube::{Api, Resource, ResourceExt};
+use futures::{StreamExt, stream};
+use kube::{Resource, ResourceExt};
 use orlop_api::update::{PendingNode, ScalingGroup};
 use orlop_cloud::Conventions;
 use orlop_cloud::members::Members;
-use orlop_drain::{Budget, Mark, Node, Pod};
-use orlop_reconcile::{Cache, Decoded, Error, Reader, Subjects, list, lock};
+use orlop_drain::{
+    Budget, Directory, Mark, Node, Nodes, Pod, list_nodes, refresh_nodes, unavailable,
+};
+use orlop_reconcile::{Cache, Decoded, Error, Reader, Subjects, lock};
 
-use crate::apply::backed_off;
-use crate::group::{Directory, Group, Nodes, Refusal};
+use crate::Settings;
+use crate::group::{Group, Refusal};
 use crate::memory::{History, Memory};
 use crate::policy::has_opted_in;
 use crate::record::{Machine, Phase, Replacement};
 use crate::version::Version;
-use crate::{Settings, after};
+use orlop_drain::after;
 
 pub(crate) const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 /// The account's request budget is shared with the cluster-autoscaler.
 const CLOUD_READS_AT_ONCE: usize = 4;
-const POD_LISTS_AT_ONCE: usize = 8;
 
 /// All that a pass plans from.
 #[derive(Clone, Debug, Default)]
@@ -71,7 +72,7 @@ impl Observed {
 
     pub(crate) fn take_census(&mut self) {
         let directory = Directory::new(&self.nodes, &self.conventions);
-        self.groups.iter_mut().for_each(|group| group.take_census(&directory));
+        self.groups.iter_mut().for_each(|group| group.take_census(&directory, &self.conventions));
     }
 }
 
@@ -149,12 +150,8 @@ impl Observer<'_> {
         failures.dedup();
         for failure in failures {
             // One group's trouble must not slow the others down.
-            let is_general = failure.asks_to_wait() || (failure.is_transient() && !has_read_one);
-            self.read.retry_for(if is_general {
-                backed_off(failure)
-            } else {
-                Error::other(failure)
-            });
+            let is_down = failure.is_transient() && !has_read_one;
+            self.read.retry_for(unavailable(failure, is_down));
         }
     }
 
@@ -166,40 +163,15 @@ impl Observer<'_> {
         });
         let cached =
             self.nodes.filter(|_| !would_skip_a_drain).and_then(|all| all.read(Clone::clone));
-        let api = Api::<Node>::all(self.read.client().clone());
         seen.nodes = match cached {
             Some(nodes) => nodes,
-            None => {
-                let listed = list(&api).await?.into_iter().map(summarize);
-                listed.map(|node| (node.name().to_owned(), node)).collect()
-            }
+            None => list_nodes(self.read.client(), summarize).await?,
         };
         let machines = seen.open().flat_map(|one| one.record.machines());
-        let names = machines.filter_map(Machine::node_name).map(String::from);
-        let mut names =
-            Vec::from_iter(names.filter(|name| orlop_reconcile::is_dns_subdomain(name)));
-        for name in &names {
-            let node = api.get_opt(name).await;
-            match node.map_err(|error| Error::api(format_args!("read the Node {name}"), error))? {
-                Some(node) => seen.nodes.insert(name.clone(), Arc::new(node)),
-                None => seen.nodes.remove(name),
-            };
-        }
-        names.retain(|name| seen.nodes.contains_key(name));
-        seen.pods = self.pods_by_node(names, |pods| pods).await?;
+        let names = machines.filter_map(Machine::node_name).map(String::from).collect();
+        let names = refresh_nodes(self.read.client(), &mut seen.nodes, names).await?;
+        seen.pods = Pod::by_node(self.read.client(), names, |pods| pods).await?;
         Ok(())
-    }
-
-    async fn pods_by_node<T: Send>(
-        &self,
-        nodes: Vec<String>,
-        digest: impl Fn(Vec<Pod>) -> T + Send + Sync,
-    ) -> Result<BTreeMap<String, T>, Error> {
-        let digest = &digest;
-        let list = |node: String| async move {
-            Pod::on(self.read.client(), &node).await.map(|pods| (node.clone(), digest(pods)))
-        };
-        stream::iter(nodes).map(list).buffer_unordered(POD_LISTS_AT_ONCE).try_collect().await
     }
 
     async fn check_control_planes(&self, seen: &mut Observed) -> Result<(), Error> {
@@ -209,7 +181,9 @@ impl Observer<'_> {
             } else if group.is_control_plane() {
                 let nodes = group.members().filter_map(|member| member.node.as_ref());
                 let names = nodes.map(|node| node.name().to_owned()).collect();
-                let found = self.pods_by_node(names, |pods| admission::runs_etcd(&pods)).await?;
+                let found =
+                    Pod::by_node(self.read.client(), names, |pods| admission::runs_etcd(&pods))
+                        .await?;
                 if let Some(why) = found.into_values().flatten().next() {
                     group.refuse(Refusal::ControlPlaneRefused, why);
                 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use orlop_cloud::members::State;
 
 use super::{Findings, Scene};
-use crate::after;
 use crate::group::{Group, Member, REPLACE, Target};
 use crate::observe::admission::is_control_plane;
 use crate::policy::{MAX_SURGE, WINDOWS};
 use crate::record::{Phase, Replacement};
+use orlop_drain::after;
 
 /// Why nothing starts in a group.
 #[derive(Clone, Debug, PartialEq)]

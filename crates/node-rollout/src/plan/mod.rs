@@ -24,8 +24,8 @@ use crate::Settings;
 use crate::apply::{Act, Step};
 use crate::group::Group;
 use crate::observe::Observed;
+use crate::record::Call;
 use crate::record::{Phase, Replacement};
-use crate::sent::Call;
 
 #[derive(Default)]
 pub(crate) struct Plan {

@@ -4,11 +4,11 @@ use orlop_cloud::members::Write;
 use orlop_reconcile::{ObjectStep, short_hash};
 
 use super::{Findings, Gates, Plan, Progress, Scene, Stage, turn};
-use crate::after;
 use crate::apply::{Act, CloudWrite, Step};
 use crate::group::{Group, Member};
+use crate::record::{Call, Sent};
 use crate::record::{Machine, Maximum, Phase, Record, Replacement};
-use crate::sent::{Call, Sent};
+use orlop_drain::after;
 
 pub(super) fn start(scene: Scene<'_>, plan: &mut Plan) {
     let mut groups = Vec::from_iter(scene.seen.groups.iter().filter(|group| group.is_accepted()));
@@ -52,8 +52,12 @@ fn set_image<'a>(scene: Scene<'a>, gates: &Gates<'a>, group: &'a Group) -> Optio
     let (roster, image) = (group.roster.clone()?, group.image.clone()?);
     let earlier = scene.seen.history.image_writes.get(&group.name).map(|(sent, _)| sent);
     let salt = format!("{} image {}", scene.seen.seed, group.name);
-    let sent =
-        Sent::attempt(earlier, (Call::SetImage(image.clone()), &salt), scene.settings, scene.now)?;
+    let sent = Sent::attempt(
+        earlier,
+        (Call::SetImage(image.clone()), &salt),
+        scene.settings.visibility_delay,
+        scene.now,
+    )?;
     let (write, details) = (Write::SetImage(image), order(scene, gates, group));
     let reason = "it does not launch its NodeVersion's image".into();
     let write = CloudWrite { roster, write, sent, replacement: None, reason, details };

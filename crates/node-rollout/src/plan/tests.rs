@@ -13,9 +13,9 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, from_value, json};
 
 use super::*;
-use crate::after;
 use crate::observe::admission::{admit, gather};
-use crate::sent::Effect;
+use orlop_drain::Effect;
+use orlop_drain::after;
 
 const TICK: Duration = Duration::from_secs(20);
 const BROKEN: &str = "broken";
@@ -187,7 +187,7 @@ impl World {
                         .iter_mut()
                         .filter(|one| Some(one.name()) == write.replacement.as_deref());
                     own.flat_map(|one| &mut one.record.sent)
-                        .for_each(|sent| sent.settle(&result, &settings));
+                        .for_each(|sent| sent.settle(&result, settings.poll_interval));
                 }
             }
         }

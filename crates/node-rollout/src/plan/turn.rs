@@ -9,8 +9,8 @@ use orlop_reconcile::is_paused;
 use super::{Plan, Progress, Scene, Stage};
 use crate::apply::{Act, CloudWrite, Step};
 use crate::group::{Group, Member};
+use crate::record::{Call, Sent};
 use crate::record::{Ending, Machine, Phase, Record};
-use crate::sent::{Call, Sent};
 
 struct Turn<'a> {
     scene: Scene<'a>,
@@ -208,8 +208,12 @@ impl<'a> Turn<'a> {
             _ => Write::Shrink,
         };
         let salt = format!("{} {name}", seen.seed);
-        let Some(sent) = Sent::attempt(self.stored().sent.as_ref(), (call, &salt), settings, now)
-        else {
+        let Some(sent) = Sent::attempt(
+            self.stored().sent.as_ref(),
+            (call, &salt),
+            settings.visibility_delay,
+            now,
+        ) else {
             return;
         };
         self.record().sent = Some(sent.clone());

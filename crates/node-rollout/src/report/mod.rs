@@ -22,7 +22,7 @@ use crate::metrics::Metrics;
 use crate::observe::images::image_refusal;
 use crate::plan::{Findings, Gates, Progress, Scene, Stage, order};
 use crate::record::{Ending, Machine, Record};
-use crate::sent::Effect;
+use orlop_drain::Effect;
 
 pub(crate) struct Reporter<'a, 'b> {
     pub(crate) scene: Scene<'a>,
@@ -116,7 +116,7 @@ impl Reporter<'_, '_> {
         findings: &mut Findings,
     ) {
         let mut sent = write.sent.clone();
-        sent.settle(result, self.scene.settings);
+        sent.settle(result, self.scene.settings.poll_interval);
         if let Write::SetImage(image) = &write.write {
             let mut refusal = None;
             match result {
@@ -201,8 +201,8 @@ impl Reporter<'_, '_> {
         let Some(object) = group.object.as_ref().filter(|_| !group.is_paused) else { return usual };
         let id = ObjectId::of(object);
         let image_write = self.history.image_writes.get(&group.name);
-        let is_for_target = |call: &crate::sent::Call| {
-            group.image.clone().map(crate::sent::Call::SetImage).as_ref() == Some(call)
+        let is_for_target = |call: &crate::record::Call| {
+            group.image.clone().map(crate::record::Call::SetImage).as_ref() == Some(call)
         };
         let image_write = image_write.filter(|(sent, _)| is_for_target(&sent.call));
         let refusal: Option<&(Refusal, String)> =

@@ -6,11 +6,11 @@ use kube::Resource;
 use orlop_drain::{Node, Pod};
 
 use super::Turn;
-use crate::after;
 use crate::group::Member;
 use crate::observe::admission::components;
 use crate::plan::gates::is_proven;
 use crate::record::{Machine, Phase};
+use orlop_drain::after;
 
 const BLOCKING_TAINTS: [&str; 2] = ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/"];
 

@@ -5,11 +5,11 @@ use orlop_drain::Drain;
 use orlop_reconcile::ObjectStep;
 
 use super::Turn;
-use crate::after;
 use crate::apply::{Act, Step};
 use crate::group::Member;
+use crate::record::Call;
 use crate::record::{Machine, Phase};
-use crate::sent::Call;
+use orlop_drain::after;
 
 impl Turn<'_> {
     pub(super) fn drain(&mut self) {
