@@ -1,0 +1,25 @@
+//! Turns a NodeGroup and its instance class into a cloud group for each zone, with a ScalingGroup
+//! for each. It acts only on NodeGroups annotated `orlop.dev/managed=true`.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//!
+//! use orlop_cloud::provision::Provisioner;
+//! use orlop_node_group::{NodeGroupController, Settings};
+//! use orlop_reconcile::{Context, Controller};
+//!
+//! # async fn embed(cloud: Arc<dyn Provisioner>, context: Context) -> Result<(), Box<dyn std::error::Error>> {
+//! NodeGroupController::new(cloud, Settings::new("my-cluster"))?.run(context).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod class;
+mod decode;
+mod settings;
+mod tags;
+
+pub use settings::{InvalidSetting, Settings};
+
+/// The controller's name.
+pub const NAME: &str = "node-group";
