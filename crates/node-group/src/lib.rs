@@ -16,10 +16,14 @@
 
 mod class;
 mod decode;
+mod object;
 mod settings;
+mod spec;
 mod tags;
+mod validate;
 
 pub use settings::{InvalidSetting, Settings};
+pub use validate::{advise, validate};
 
 /// The controller's name.
 pub const NAME: &str = "node-group";
