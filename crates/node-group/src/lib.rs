@@ -14,6 +14,8 @@
 //! # }
 //! ```
 
+mod blueprint;
+mod bootstrap;
 mod class;
 mod decode;
 mod object;
