@@ -14,10 +14,12 @@
 //! # }
 //! ```
 
+mod apply;
 mod blueprint;
 mod bootstrap;
 mod class;
 mod decode;
+mod managed;
 mod object;
 mod settings;
 mod spec;
