@@ -21,6 +21,7 @@ mod class;
 mod decode;
 mod managed;
 mod object;
+mod observe;
 mod settings;
 mod spec;
 mod tags;
