@@ -22,6 +22,7 @@ mod decode;
 mod managed;
 mod object;
 mod observe;
+mod plan;
 mod settings;
 mod spec;
 mod tags;
