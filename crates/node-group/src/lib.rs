@@ -18,17 +18,23 @@ mod apply;
 mod blueprint;
 mod bootstrap;
 mod class;
+mod controller;
 mod decode;
 mod managed;
 mod object;
 mod observe;
 mod plan;
+mod reconciler;
+mod report;
 mod settings;
 mod spec;
+mod status;
 mod tags;
 mod validate;
 
+pub use controller::{NodeGroupController, crds, rbac};
 pub use settings::{InvalidSetting, Settings};
+pub use status::status;
 pub use validate::{advise, validate};
 
 /// The controller's name.
