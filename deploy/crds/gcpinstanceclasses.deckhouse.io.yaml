@@ -26,7 +26,7 @@ spec:
         description: A kind of cloud machine. Orlop records which NodeGroups use it.
         properties:
           spec:
-            description: The machine's settings. They are stored, and not used.
+            description: The machine's settings. They are stored as they are.
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:

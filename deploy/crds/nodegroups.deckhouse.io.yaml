@@ -30,11 +30,11 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A group of nodes. Orlop reads which instance class it uses, and creates no
-          machines.
+          A group of nodes. Orlop creates machines for it only if it is annotated
+          orlop.dev/managed=true.
         properties:
           spec:
-            description: Where the nodes come from. Other fields are stored, and not used.
+            description: Where the nodes come from. Other fields are stored as they are.
             properties:
               cloudInstances:
                 description: The machines to order from the cloud.

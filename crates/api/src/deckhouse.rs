@@ -13,14 +13,14 @@ use crate::schema::{self, is_default};
 /// The API group.
 pub const GROUP: &str = "deckhouse.io";
 
-/// Where the nodes come from. Other fields are stored, and not used.
+/// Where the nodes come from. Other fields are stored as they are.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(
     group = "deckhouse.io",
     version = "v1",
     kind = "NodeGroup",
     shortname = "ng",
-    doc = "A group of nodes. Orlop reads which instance class it uses, and creates no machines.",
+    doc = "A group of nodes. Orlop creates machines for it only if it is annotated orlop.dev/managed=true.",
     derive = "PartialEq",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.nodeType"),
     printcolumn(
@@ -84,7 +84,7 @@ pub struct InstanceClassStatus {
 // Classes are handled as dynamic objects, so these types serve only to derive their CRDs.
 macro_rules! class_crd {
     ($kind:tt, $plural:tt, $type:ident) => {{
-        /// The machine's settings. They are stored, and not used.
+        /// The machine's settings. They are stored as they are.
         #[derive(CustomResource, Clone, Debug, Deserialize, JsonSchema, Serialize)]
         #[kube(
             group = "deckhouse.io",

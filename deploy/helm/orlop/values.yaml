@@ -49,6 +49,12 @@ controllers:
     crds: true
     # It needs cloud and cluster-uid, as scaling-group does, and a cloud role that may end instances.
     flags: {}
+  node-group:
+    enabled: false
+    # Off, as those of instance-class are. The ScalingGroup CRD comes with scaling-group.
+    crds: false
+    # It needs cloud and cluster-uid, as scaling-group does, and a cloud role that may create and delete groups.
+    flags: {}
 
 resources:
   requests:

@@ -44,6 +44,10 @@ pub(super) struct CloudFlags {
     /// The tag that says which cluster a group belongs to
     #[arg(long, value_name = "KEY", default_value = "constellation-uid")]
     pub(super) uid_tag: String,
+
+    /// It is a flag of the one controller that needs it.
+    #[arg(skip)]
+    pub(super) azure_location: Option<String>,
 }
 
 /// Each controller takes it as the trait that it needs, so that its binary links no other's calls.
@@ -74,6 +78,7 @@ macro_rules! take_as {
 
 impl Provider {
     take_as!("scaling-group", groups, orlop_cloud::NodeGroups);
+    take_as!("node-group", provisioner, orlop_cloud::provision::Provisioner);
     take_as!("node-rollout", members, orlop_cloud::members::Members);
 }
 
@@ -106,6 +111,7 @@ impl CloudFlags {
                 let mut options = orlop_cloud::azure::Options::default();
                 options.subscription = self.azure_subscription;
                 options.resource_group = self.azure_resource_group;
+                options.location = self.azure_location;
                 options.config_file = self.cloud_config;
                 options.endpoint = self.cloud_endpoint;
                 options.token_file = self.cloud_token_file;
@@ -135,6 +141,7 @@ impl CloudFlags {
             ("cloud-token-file", self.cloud_token_file.is_some(), both),
             ("azure-subscription", self.azure_subscription.is_some(), azure),
             ("azure-resource-group", self.azure_resource_group.is_some(), azure),
+            ("azure-location", self.azure_location.is_some(), azure),
             ("gcp-project", self.gcp_project.is_some(), gcp),
         ] {
             if given && !clouds.contains(&cloud) {

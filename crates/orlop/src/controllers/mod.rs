@@ -2,7 +2,7 @@
 
 #[cfg(feature = "aws-cluster")]
 mod aws_cluster;
-#[cfg(any(feature = "scaling-group", feature = "node-rollout"))]
+#[cfg(any(feature = "scaling-group", feature = "node-rollout", feature = "node-group"))]
 mod cloud;
 #[cfg(feature = "envoy")]
 mod discovery_service;
@@ -12,6 +12,8 @@ mod envoy;
 mod envoy_commands;
 #[cfg(feature = "instance-class")]
 mod instance_class;
+#[cfg(feature = "node-group")]
+mod node_group;
 #[cfg(feature = "node-rollout")]
 mod node_rollout;
 #[cfg(any(feature = "envoy", feature = "pxe"))]
@@ -20,6 +22,8 @@ mod pull_secrets;
 mod pxe;
 #[cfg(feature = "scaling-group")]
 mod scaling_group;
+#[cfg(any(feature = "scaling-group", feature = "node-group"))]
+mod tags;
 
 use std::sync::Arc;
 
@@ -35,6 +39,8 @@ pub use aws_cluster::AWS_CLUSTER;
 pub use envoy::ENVOY;
 #[cfg(feature = "instance-class")]
 pub use instance_class::INSTANCE_CLASS;
+#[cfg(feature = "node-group")]
+pub use node_group::NODE_GROUP;
 #[cfg(feature = "node-rollout")]
 pub use node_rollout::NODE_ROLLOUT;
 #[cfg(feature = "pxe")]
@@ -107,10 +113,17 @@ pub const ALL: &[Entry] = &[
     PXE,
     #[cfg(feature = "node-rollout")]
     NODE_ROLLOUT,
+    #[cfg(feature = "node-group")]
+    NODE_GROUP,
 ];
 
 /// A duration as a flag's default.
-#[cfg(any(feature = "scaling-group", feature = "aws-cluster", feature = "node-rollout"))]
+#[cfg(any(
+    feature = "scaling-group",
+    feature = "aws-cluster",
+    feature = "node-rollout",
+    feature = "node-group"
+))]
 fn shown(duration: std::time::Duration) -> String {
     humantime::format_duration(duration).to_string()
 }

@@ -7,6 +7,7 @@ use orlop_reconcile::Controller;
 use orlop_scaling_group::{DeploymentName, NodeRole, ScalingGroupController, Settings};
 
 use super::cloud::CloudFlags;
+use super::tags::TagFlags;
 use super::{About, Entry, shown};
 
 /// The `scaling-group` controller.
@@ -19,7 +20,7 @@ pub const SCALING_GROUP: Entry = Entry {
         page: "scaling-groups.md",
     },
     must_be_named: false,
-    add_flags: |command| Flags::augment_args(CloudFlags::add_once(command)),
+    add_flags: |command| Flags::augment_args(TagFlags::add_once(CloudFlags::add_once(command))),
     crds: orlop_scaling_group::crds,
     rbac: || vec![(orlop_scaling_group::NAME, orlop_scaling_group::rbac())],
     status: |context| Box::pin(orlop_scaling_group::status(context)),
@@ -37,14 +38,6 @@ fn defaults() -> Settings {
 #[group(id = "scaling-group")]
 #[command(next_help_heading = "scaling-group")]
 struct Flags {
-    /// The tag whose value is worker or control-plane
-    #[arg(long, value_name = "KEY", default_value = defaults().role_tag)]
-    role_tag: String,
-
-    /// The tag that gives spec.nodeGroupName
-    #[arg(long, value_name = "KEY", default_value = defaults().node_group_tag)]
-    node_group_tag: String,
-
     /// The role of a group with no role tag: worker or control-plane
     #[arg(long, value_name = "ROLE", value_parser = parse_role)]
     default_role: Option<NodeRole>,
@@ -75,8 +68,8 @@ async fn build(matches: &ArgMatches) -> anyhow::Result<Arc<dyn Controller>> {
     let cloud = CloudFlags::from_arg_matches(matches)?;
     let mut settings = Settings::new(cloud.cluster_uid());
     settings.uid_tag.clone_from(&cloud.uid_tag);
-    settings.role_tag = flags.role_tag;
-    settings.node_group_tag = flags.node_group_tag;
+    TagFlags { role_tag: settings.role_tag, node_group_tag: settings.node_group_tag } =
+        TagFlags::from_arg_matches(matches)?;
     settings.default_role = flags.default_role;
     // A stray space would make a control plane pass for workers.
     settings.control_plane_tags = flags.control_plane_tag.iter().map(|k| k.trim().into()).collect();

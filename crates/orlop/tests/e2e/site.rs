@@ -44,6 +44,7 @@ impl Site {
         });
         let values = json!({ "flowSchema": true, "controllers": {
             "scaling-group": { "env": env, "flags": { "cloud": "aws", "cluster-uid": UID } },
+            "node-group": { "env": env, "flags": { "cloud": "aws", "cluster-uid": UID } },
             "node-rollout": { "env": env, "flags": { "cloud": "aws", "cluster-uid": UID } },
             "aws-cluster": { "env": env, "flags": { "aws-cluster-skip-dns-check": true } },
             "envoy": { "flags": { "status-interval": "2s" } },

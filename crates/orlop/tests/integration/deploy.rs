@@ -51,7 +51,7 @@ async fn nothing_is_on_by_default_and_no_other_projects_crd_comes_unasked() -> R
                 controllers.scaling-group.serviceAccountAnnotations.identity=x,image.registry=example.com/a/,image.pullSecrets={s},\
                 monitoring.alerts=true,monitoring.dashboard=true,monitoring.serviceMonitor=true";
     let more = format!(
-        "{more},controllers.node-rollout.flags.cloud=gcp,controllers.node-rollout.flags.cluster-uid=a"
+        "{more},controllers.node-rollout.flags.cloud=gcp,controllers.node-rollout.flags.cluster-uid=a,controllers.node-group.flags.cloud=gcp,controllers.node-group.flags.cluster-uid=a"
     );
     let objects = documents(&render(&format!("{all},{more}")).await?.success()?)?;
     let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);

@@ -75,7 +75,7 @@ pub async fn from_chart(binary: &Path) -> Result<Files> {
     let alone = all.iter().map(|name| (*name, "separate", std::slice::from_ref(name)));
     for (name, mode, controllers) in alone.chain([("all-in-one", "all-in-one", &usual[..])]) {
         let mut settings = vec![format!("mode={mode}")];
-        for name in ["scaling-group", "node-rollout"] {
+        for name in ["scaling-group", "node-rollout", "node-group"] {
             let keys =
                 ["flags.cloud=aws", "flags.cluster-uid=CHANGE-ME", "env.AWS_REGION=CHANGE-ME"];
             settings.extend(keys.map(|key| format!("controllers.{name}.{key}")));

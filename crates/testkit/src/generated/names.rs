@@ -2,4 +2,4 @@
 
 /// Every controller's name.
 #[rustfmt::skip]
-pub const CONTROLLERS: [&str; 6] = ["scaling-group", "instance-class", "envoy", "aws-cluster", "pxe", "node-rollout"];
+pub const CONTROLLERS: [&str; 7] = ["scaling-group", "instance-class", "envoy", "aws-cluster", "pxe", "node-rollout", "node-group"];

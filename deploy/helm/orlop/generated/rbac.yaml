@@ -327,6 +327,121 @@ leases:
     - get
     - create
     - update
+node-group:
+- namespace: null
+  rule:
+    apiGroups:
+    - deckhouse.io
+    resources:
+    - nodegroups
+    verbs:
+    - list
+    - watch
+    - patch
+- namespace: null
+  rule:
+    apiGroups:
+    - deckhouse.io
+    resources:
+    - nodegroups/status
+    verbs:
+    - patch
+- namespace: null
+  rule:
+    apiGroups:
+    - deckhouse.io
+    resources:
+    - awsinstanceclasses
+    - azureinstanceclasses
+    - gcpinstanceclasses
+    verbs:
+    - list
+    - watch
+- namespace: null
+  rule:
+    apiGroups:
+    - infrastructure.cluster.x-k8s.io
+    resources:
+    - awsclusters
+    verbs:
+    - get
+    - list
+    - watch
+- namespace: null
+  rule:
+    apiGroups:
+    - update.edgeless.systems
+    resources:
+    - scalinggroups
+    verbs:
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- namespace: null
+  rule:
+    apiGroups:
+    - update.edgeless.systems
+    resources:
+    - pendingnodes
+    verbs:
+    - list
+    - watch
+- namespace: $OWN
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - list
+    - watch
+- namespace: null
+  rule:
+    apiGroups:
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
+- namespace: null
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+- namespace: null
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+    - delete
+- namespace: null
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - pods/eviction
+    verbs:
+    - create
+- namespace: null
+  rule:
+    apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
 node-rollout:
 - namespace: null
   rule:

@@ -9,7 +9,7 @@
 {{- end }}
 {{- if and (has "envoy" .controllers) (not $.Values.runAsUser) }}{{ $_ := set $flags "platform-assigns-user" true }}{{ end }}
 {{- if has "pxe" .controllers }}{{ $_ := set $flags "pxe-namespace" $.Values.controllers.pxe.namespace }}{{ end }}
-{{- range $name := list "scaling-group" "node-rollout" }}
+{{- range $name := list "scaling-group" "node-rollout" "node-group" }}
 {{- if and (has $name $deployment.controllers) (not (and (get $deployment.flags "cloud") (get $deployment.flags "cluster-uid"))) }}
 {{- fail (printf "controllers.%s.flags lacks cloud or cluster-uid. Set both." $name) }}
 {{- end }}
