@@ -119,7 +119,8 @@ async fn round(cluster: &Cluster, cloud: &dyn Machines, state: &Mutex<State>) ->
                 .patch(&path, json!([{ "op": "remove", "path": format!("/spec/taints/{index}") }]))
                 .await?;
         }
-        if is_ready(node) && !is_alive(name_of(node)) {
+        let is_ours = lock(state).registered.contains(name_of(node));
+        if is_ours && is_ready(node) && !is_alive(name_of(node)) {
             cluster.patch(&format!("{path}/status"), json!({ "status": ready("Unknown") })).await?;
         }
     }

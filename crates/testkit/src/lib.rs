@@ -11,6 +11,7 @@ pub mod image;
 pub mod leases;
 pub mod manifests;
 pub mod node;
+pub mod node_groups;
 pub mod proxy;
 pub mod pxe;
 pub mod released;

@@ -1,6 +1,7 @@
 //! A fake of Auto Scaling and of launch templates, which refuses what AWS does and moto does not.
 
 mod calls;
+mod life_cycle;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -12,7 +13,7 @@ use super::fleet::Fleet;
 use super::{Aws, Machine, Machines, NewGroup, Server, Sizes, TestCloud, TestFleet};
 use crate::{Orlop, lock};
 
-/// An empty region. Every image exists but for number 404.
+/// An empty region. Every image exists but for number 404, and so does every `subnet-<any>.<zone>`.
 pub struct AutoScaling {
     server: Server,
     account: Arc<Mutex<Account>>,
@@ -45,12 +46,16 @@ pub struct Group {
     pub overrides: Vec<String>,
     /// Its suspended processes.
     pub suspended: Vec<String>,
+    /// Its tags.
+    pub tags: BTreeMap<String, String>,
     desired: u32,
-    tags: BTreeMap<String, String>,
+    subnet: String,
 }
 
 #[derive(Default)]
 struct Template {
+    name: String,
+    tags: BTreeMap<String, String>,
     versions: Vec<Version>,
     default: usize,
 }
@@ -171,7 +176,9 @@ impl TestCloud for AutoScaling {
     async fn create(&self, new: NewGroup) -> Result<()> {
         let (mut account, template) = (lock(&self.account), format!("lt-{}", new.name));
         let versions = vec![Version { image: self.image(new.image), ..Version::default() }];
-        account.templates.insert(template.clone(), Template { versions, default: 1 });
+        account
+            .templates
+            .insert(template.clone(), Template { versions, default: 1, ..Template::default() });
         let (tags, version) = (new.tags.into_iter().collect(), "1".into());
         let group = Group {
             max: new.size,
@@ -221,7 +228,16 @@ impl TestFleet for AutoScaling {
     }
 
     async fn resize(&self, group: &str, size: u32) -> Result<()> {
-        self.edit(group, |group| (group.desired, group.max) = (size, size + 10))
+        self.edit(group, |group| {
+            (group.desired, group.max) =
+                (size, if size < group.max { group.max } else { size + 10 })
+        })
+    }
+
+    fn resources(&self) -> [Vec<String>; 2] {
+        let account = lock(&self.account);
+        let templates = account.templates.values().map(|template| template.name.clone());
+        [account.groups.keys().cloned().collect(), templates.collect()]
     }
 
     async fn remove_machine(&self, machine: &Machine) -> Result<()> {

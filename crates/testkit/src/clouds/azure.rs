@@ -87,6 +87,8 @@ impl TestCloud for Azure {
             .flag("cloud-token-file", self.files.token())
             .flag("azure-subscription", Self::SUBSCRIPTION)
             .flag("azure-resource-group", Self::RESOURCE_GROUP)
+            // Not a flag, as the released version lacks that.
+            .env("ORLOP_AZURE_LOCATION", "westeurope")
     }
 
     fn id(&self, name: &str) -> String {
@@ -119,6 +121,7 @@ impl TestCloud for Azure {
     }
 
     async fn delete(&self, name: &str) -> Result<()> {
+        self.edit(name, |set| set["sku"]["capacity"] = json!(0))?;
         lock(&self.state.sets).remove(&name.to_lowercase()).map(drop).context("no such scale set")
     }
 

@@ -26,6 +26,9 @@ pub trait TestFleet: Machines {
     /// What a group's new machines boot.
     async fn launches(&self, group: &str) -> Result<String>;
 
+    /// The names of all groups, and of all templates.
+    fn resources(&self) -> [Vec<String>; 2];
+
     /// Sets a group's size, as the cluster-autoscaler does, with room for a surge.
     async fn resize(&self, group: &str, size: u32) -> Result<()>;
 

@@ -34,6 +34,8 @@ struct State {
     fleet: Mutex<Fleet>,
     /// The answers to writes, by their request IDs.
     operations: Mutex<BTreeMap<String, Reply>>,
+    /// The locations of the groups that were made through the API, by their names.
+    made: Mutex<BTreeMap<String, String>>,
     unreachable: Mutex<BTreeSet<String>>,
     template_barrier: Mutex<Option<Arc<Barrier>>>,
 }
@@ -141,7 +143,9 @@ impl TestCloud for Gcp {
     }
 
     fn id(&self, name: &str) -> String {
-        let (location, name) = name.rsplit_once('/').unwrap_or((Self::ZONE, name));
+        let made = lock(&self.state.made).get(name).cloned();
+        let (location, name) =
+            name.rsplit_once('/').unwrap_or((made.as_deref().unwrap_or(Self::ZONE), name));
         format!("projects/{}/{location}/instanceGroupManagers/{name}", Self::PROJECT)
     }
 
@@ -182,6 +186,7 @@ impl TestCloud for Gcp {
     }
 
     async fn delete(&self, name: &str) -> Result<()> {
+        self.state.resize(&self.id(name), 0);
         self.remove(&self.id(name)).map(drop)
     }
 
@@ -237,7 +242,7 @@ impl Api for State {
     fn classify(&self, request: &Request) -> Call {
         match request.path.rsplit('/').take(2).collect::<Vec<_>>()[..] {
             ["listManagedInstances", _] | [_, "disks"] => Call::Members,
-            [last, _] if request.method == "POST" && last != "token" => Call::Write,
+            [last, _] if request.method != "GET" && last != "token" => Call::Write,
             [_, "aggregated"] if request.field("pageToken").is_empty() => Call::FirstPage,
             [_, "aggregated"] => Call::LaterPage,
             [_, "instanceGroupManagers"] => Call::Group,
@@ -272,6 +277,19 @@ impl Api for State {
             endless if path == format!("{project}/aggregated/instanceGroupManagers") => {
                 self.page(request, endless.is_some())
             }
+            _ if request.method == "GET"
+                && path == format!("{project}/global/instanceTemplates") =>
+            {
+                let resources = lock(&self.resources);
+                let templates =
+                    resources.iter().filter(|(one, _)| one.starts_with(&format!("{path}/ng-")));
+                Reply::new(
+                    200,
+                    json!({ "items": Vec::from_iter(templates.map(|(_, template)| template)) }),
+                )
+            }
+            // A region's name in the place of a zone's.
+            _ if location_of(&path) == "zones/europe-west3" => Gcp::error(400, "invalid"),
             _ if lock(&self.unreachable).contains(&location_of(&path)) => {
                 Gcp::error(503, "backendError")
             }

@@ -169,8 +169,15 @@ impl Server {
                     }
                 }
             };
-            let text =
-                format!("{} {} {}", request.method, request.path, String::from_utf8_lossy(&form));
+            // Google's SDK writes a map in any order.
+            let mut sorted = request.body.clone();
+            sorted.sort_all_objects();
+            let body = if sorted.is_null() {
+                String::from_utf8_lossy(&form).into()
+            } else {
+                sorted.to_string()
+            };
+            let text = format!("{} {} {body}", request.method, request.path);
             let reply = match tripwire.filter(|_| request.call == Call::Write) {
                 Some(tripwire) => tripwire.pass(&text, answer).await,
                 None => Some(answer.await),
@@ -216,6 +223,11 @@ impl Server {
             *lock(&self.listening) = Some(tokio::spawn(async { drop(serving.await) }));
         }
         Ok(())
+    }
+
+    /// How many requests it has had.
+    pub fn count(&self) -> usize {
+        lock(&self.state).requests.len()
     }
 
     /// The requests so far that were for `call`.

@@ -12,9 +12,9 @@ use crate::clouds::{Api, Aws, Call, Fault, Machine, Reply, Request};
 use crate::lock;
 
 /// The elements of the result, or the code of a refusal.
-type Answer = Result<String, &'static str>;
+pub(super) type Answer = Result<String, &'static str>;
 
-const INVALID: &str = "ValidationError";
+pub(super) const INVALID: &str = "ValidationError";
 
 #[async_trait]
 impl Api for Mutex<Account> {
@@ -87,7 +87,7 @@ impl Account {
                 self.fill(&machine.group);
                 Ok(String::new())
             }
-            _ => Err("InvalidAction"),
+            _ => self.keep_groups(action, request),
         }
     }
 
@@ -95,9 +95,12 @@ impl Account {
         let name = request.field("AutoScalingGroupName");
         let mut group = self.groups.get(name).cloned().ok_or(INVALID)?;
         group.max = request.field("MaxSize").parse().unwrap_or(group.max);
-        // A lower maximum takes the size down with it.
-        group.desired =
-            request.field("DesiredCapacity").parse().unwrap_or(group.desired.min(group.max));
+        group.min = request.field("MinSize").parse().unwrap_or(group.min);
+        // The bounds take the size with them.
+        group.desired = request
+            .field("DesiredCapacity")
+            .parse()
+            .unwrap_or(group.desired.max(group.min).min(group.max));
         for prefix in
             ["LaunchTemplate", "MixedInstancesPolicy.LaunchTemplate.LaunchTemplateSpecification"]
         {
@@ -126,8 +129,11 @@ impl Account {
         match action {
             "DescribeImages" => {
                 let found = wanted.iter().filter(|image| !image.ends_with("0404"));
-                let described =
-                    found.map(|image| tag("imageId", image) + &tag("imageState", "available"));
+                let described = found.map(|image| {
+                    tag("imageId", image)
+                        + &tag("imageState", "available")
+                        + &tag("rootDeviceName", "/dev/xvda")
+                });
                 return Ok(list("imagesSet", "item", described));
             }
             "DescribeInstances" if wanted.len() > 200 => return Err("FilterLimitExceeded"),
@@ -151,6 +157,12 @@ impl Account {
                     "item",
                     [list("instancesSet", "item", described)],
                 ));
+            }
+            "DescribeSubnets"
+            | "DescribeLaunchTemplates"
+            | "CreateLaunchTemplate"
+            | "DeleteLaunchTemplate" => {
+                return self.keep_templates(action, request);
             }
             _ => {}
         }
@@ -211,6 +223,7 @@ fn describe(name: &str, group: &Group, machines: &[Machine]) -> String {
     };
     [
         tag("AutoScalingGroupName", name),
+        tag("VPCZoneIdentifier", &group.subnet),
         tag("MinSize", group.min),
         tag("MaxSize", group.max),
         tag("DesiredCapacity", group.desired),
@@ -258,7 +271,7 @@ fn revision_tag(revision: Option<&str>) -> String {
 }
 
 /// The values of the fields whose names begin with `prefix`.
-fn values<'a>(request: &'a Request, prefix: &str) -> Vec<&'a str> {
+pub(super) fn values<'a>(request: &'a Request, prefix: &str) -> Vec<&'a str> {
     request
         .fields
         .iter()
@@ -267,10 +280,10 @@ fn values<'a>(request: &'a Request, prefix: &str) -> Vec<&'a str> {
         .collect()
 }
 
-fn tag(name: &str, content: impl Display) -> String {
+pub(super) fn tag(name: &str, content: impl Display) -> String {
     format!("<{name}>{content}</{name}>")
 }
 
-fn list(name: &str, each: &str, items: impl IntoIterator<Item = String>) -> String {
+pub(super) fn list(name: &str, each: &str, items: impl IntoIterator<Item = String>) -> String {
     tag(name, String::from_iter(items.into_iter().map(|item| tag(each, item))))
 }

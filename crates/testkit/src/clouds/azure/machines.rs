@@ -41,6 +41,9 @@ impl State {
     /// `path` is in lower case, and begins with the set's name.
     pub(super) fn serve_machines(&self, request: &Request, path: &str) -> Reply {
         let segments = Vec::from_iter(path.trim_start_matches('/').split('/'));
+        if request.method == "PUT" {
+            return self.put(request, segments[0]);
+        }
         let Some(set) = lock(&self.sets).get(segments[0]).cloned() else {
             return Azure::error(404, "ResourceNotFound");
         };
@@ -79,7 +82,16 @@ impl State {
                 Azure::error(404, "GalleryImageNotFound")
             }
             ("PATCH", []) => {
-                self.edit(name, |set| merge(set, &request.body));
+                self.edit(name, |set| {
+                    merge(set, &request.body);
+                    // Tags are replaced as a whole.
+                    request.body.get("tags").inspect(|tags| set["tags"] = (*tags).clone());
+                });
+                Reply::new(202, "")
+            }
+            ("DELETE", []) => {
+                self.edit(name, |set| set["sku"]["capacity"] = json!(0));
+                lock(&self.sets).remove(name);
                 Reply::new(202, "")
             }
             ("POST", ["delete"]) => {
@@ -93,6 +105,20 @@ impl State {
             }
             _ => Azure::error(405, "MethodNotAllowed"),
         }
+    }
+
+    fn put(&self, request: &Request, name: &str) -> Reply {
+        if request.header("if-none-match") == "*" && lock(&self.sets).contains_key(name) {
+            return Azure::error(412, "PreconditionFailed");
+        } else if image_in(&request.body).ends_with("/404.0.0") {
+            return Azure::error(404, "GalleryImageNotFound");
+        }
+        lock(&self.sets).insert(name.into(), request.body.clone());
+        self.edit(name, |set| {
+            (set["id"], set["name"]) = (json!(request.path), json!(name));
+            set["properties"]["provisioningState"] = json!("Succeeded");
+        });
+        Reply::new(201, "")
     }
 
     fn remove(&self, name: &str, id: &str) -> bool {
@@ -162,6 +188,10 @@ impl Machines for Azure {
 impl TestFleet for Azure {
     async fn launches(&self, group: &str) -> Result<String> {
         lock(&self.state.sets).get(group).map(image_in).context("no such scale set")
+    }
+
+    fn resources(&self) -> [Vec<String>; 2] {
+        [lock(&self.state.sets).keys().cloned().collect(), Vec::new()]
     }
 
     async fn resize(&self, group: &str, size: u32) -> Result<()> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Gcp, PAGE_SIZE, State, point_at};
+use super::{Gcp, PAGE_SIZE, State, location_of, point_at};
 use crate::clouds::{Machine, Machines, Reply, Request, Sizes, TestCloud, TestFleet};
 use crate::lock;
 
@@ -105,6 +105,34 @@ impl State {
         };
         let instances = body["instances"].as_array().into_iter().flatten();
         match call {
+            _ if request.method == "DELETE" => {
+                let link = json!(format!("{}{path}", Gcp::BASE));
+                if lock(&self.resources).values().any(|one| one["instanceTemplate"] == link) {
+                    return Gcp::error(400, "resourceInUseByAnotherResource");
+                } else if self.resource(path).is_null() {
+                    return missing(path);
+                }
+                self.resize(path, 0);
+                lock(&self.resources).remove(path);
+            }
+            "instanceGroupManagers" => {
+                let (mut group, name) = (body.clone(), text(&body["name"]));
+                let (path, template) = (
+                    format!("{path}/{name}"),
+                    text(&body["instanceTemplate"]).trim_start_matches(Gcp::BASE),
+                );
+                if !self.resource(&path).is_null() {
+                    return Gcp::error(409, "alreadyExists");
+                } else if self.resource(template).is_null() {
+                    return missing(template);
+                }
+                (group["id"], group["selfLink"]) =
+                    (json!("4242"), json!(format!("{}{path}", Gcp::BASE)));
+                point_at(&mut group, template);
+                lock(&self.made).insert(name.into(), location_of(&path));
+                lock(&self.resources).insert(path.clone(), group);
+                self.resize(&path, self.size(&path));
+            }
             "instanceTemplates" => {
                 let (image, path) =
                     (image_in(&body["properties"]), format!("{path}/{}", text(&body["name"])));
@@ -185,6 +213,13 @@ impl Machines for Gcp {
 impl TestFleet for Gcp {
     async fn launches(&self, group: &str) -> Result<String> {
         Ok(image_in(&self.state.resource(&self.template_of(group)?)["properties"]))
+    }
+
+    fn resources(&self) -> [Vec<String>; 2] {
+        let resources = lock(&self.state.resources);
+        ["/instanceGroupManagers/", "/instanceTemplates/"].map(|kind| {
+            resources.keys().filter_map(|path| Some(path.split_once(kind)?.1.into())).collect()
+        })
     }
 
     async fn resize(&self, group: &str, size: u32) -> Result<()> {
