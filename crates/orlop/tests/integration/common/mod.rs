@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 pub(crate) const ALL_IN_ONE: &str = env!("CARGO_BIN_EXE_orlop");
 pub(crate) const SCALING_GROUP: &str = env!("CARGO_BIN_EXE_orlop-scaling-group");
+pub(crate) const NODE_GROUP: &str = env!("CARGO_BIN_EXE_orlop-node-group");
 pub(crate) const NODE_ROLLOUT: &str = env!("CARGO_BIN_EXE_orlop-node-rollout");
 pub(crate) const UID: &str = "1a2b3c4d";
 pub(crate) const AUTOSCALER: &str = "constellation-cluster-autoscaler";

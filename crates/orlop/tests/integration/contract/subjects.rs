@@ -9,6 +9,7 @@ use orlop_testkit::manifests::{
     self, DEPLOYMENTS, NODE_GROUPS, SCALING_GROUPS, SECRETS, STRATEGIES, classes, collection,
     object, path,
 };
+use orlop_testkit::node_groups::Kit;
 use orlop_testkit::pxe::{DNSMASQ_OPTIONS, MACHINES, NODES, SCALER, mac, machine, node};
 use orlop_testkit::{Cluster, Result};
 use serde_json::{Value, json};
@@ -18,6 +19,7 @@ use super::subject::{ANOTHER, Refusal, Subject, Terms};
 use crate::common::{AUTOSCALER, World, our_crds, worker};
 use crate::envoy::lab::{CERTIFICATE, Lab as EnvoyLab};
 use crate::envoy::xds_lab::XdsLab;
+use crate::node_group::site::Site;
 use crate::node_rollout::lab::Lab as RolloutLab;
 
 macro_rules! loops {
@@ -43,6 +45,7 @@ loops! {
     aws_cluster_network: AwsCluster,
     pxe: Pxe,
     node_rollout: Rollout,
+    node_group: NodeGroup,
 }
 
 #[test]
@@ -533,5 +536,63 @@ impl Subject for Rollout {
     fn cloud_writes(&self) -> Vec<String> {
         let writes = self.0.cloud.server().requests(Call::Write);
         writes.iter().map(|write| write.field("Action").into()).collect()
+    }
+}
+
+struct NodeGroup(Site<Azure>);
+
+impl NodeGroup {
+    async fn set_up() -> Result<Self> {
+        let site = Site::start(Azure::start(), Kit::AZURE).await?;
+        site.add(SUBJECT, 0, 1).await?;
+        Ok(Self(site))
+    }
+}
+
+#[async_trait(?Send)]
+impl Subject for NodeGroup {
+    fn terms(&self) -> Terms<'_> {
+        Terms {
+            cluster: &self.0.lab.cluster,
+            orlop: &self.0.orlop,
+            queue: "node-group",
+            object: format!("{NODE_GROUPS}/{SUBJECT}"),
+            field: "nodeType",
+            read: Refusal::of("Secret"),
+            step: Refusal::of("ScalingGroup"),
+        }
+    }
+
+    async fn edit(&self, round: u16) -> Result<()> {
+        let patch = json!({ "spec": { "cloudInstances": { "maxPerZone": round + 1 } } });
+        self.0.lab.cluster.patch(&self.terms().object, patch).await.map(drop)
+    }
+
+    async fn is_done(&self, round: u16) -> Result<bool> {
+        let groups = self.0.lab.cluster.list(SCALING_GROUPS).await?;
+        Ok(groups.iter().filter(|group| group["spec"]["max"] == round + 1).count() == 2)
+    }
+
+    async fn add_another(&self) -> Result<()> {
+        self.0.add(ANOTHER, 0, 1).await
+    }
+
+    async fn has_wound_down(&self, _: u16) -> Result<bool> {
+        Ok(!self.0.groups().iter().any(|name| name.contains(SUBJECT)))
+    }
+
+    fn undecodable(&self) -> (String, &'static str) {
+        (self.terms().object, "InvalidSpec")
+    }
+
+    fn cloud_writes(&self) -> Vec<String> {
+        self.0
+            .lab
+            .cloud
+            .server()
+            .requests(Call::Write)
+            .into_iter()
+            .map(|write| write.path)
+            .collect()
     }
 }

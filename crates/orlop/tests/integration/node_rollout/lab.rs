@@ -36,10 +36,15 @@ pub(crate) fn node(name: &str) -> String {
 impl<C: Machines + 'static> Lab<C> {
     /// With a NodeVersion that names image 1.
     pub(crate) async fn start(cloud: impl Future<Output = Result<C>>) -> Result<Self> {
+        let lab = Self::without_rights(cloud).await?;
+        lab.cluster.grant(orlop_node_rollout::rbac()).await?;
+        Ok(lab)
+    }
+
+    pub(crate) async fn without_rights(cloud: impl Future<Output = Result<C>>) -> Result<Self> {
         let (cluster, cloud) = tokio::try_join!(Cluster::start(), cloud)?;
         let (cluster, cloud) = (Arc::new(cluster), Arc::new(cloud));
         cluster.install_crds(our_crds("scaling-group,node-rollout").await?).await?;
-        cluster.grant(orlop_node_rollout::rbac()).await?;
         cluster.create(NODE_VERSIONS, node_version(&cloud.image(1))).await?;
         let mut orlop = Orlop::new(NODE_ROLLOUT).on(&*cloud).flag("cluster-uid", UID);
         for (flag, value) in [
@@ -221,14 +226,18 @@ impl<C: Machines + 'static> Lab<C> {
 
     /// Checks that some more passes write nothing, Events apart.
     pub(crate) async fn expect_quiet(&self, running: &Running) -> Result<()> {
+        self.expect_quiet_in("node-rollout", running).await
+    }
+
+    pub(crate) async fn expect_quiet_in(&self, queue: &str, running: &Running) -> Result<()> {
         let writes = || {
             anyhow::Ok(Vec::from_iter(
                 self.cluster.writes()?.into_iter().filter(|one| one.resource != "events"),
             ))
         };
-        running.passes("node-rollout", 2).await?;
+        running.passes(queue, 2).await?;
         let before = (writes()?.len(), self.cloud_writes());
-        running.passes("node-rollout", 2).await?;
+        running.passes(queue, 2).await?;
         assert_eq!((&writes()?[before.0..], self.cloud_writes()), (&[][..], before.1));
         Ok(())
     }

@@ -30,7 +30,8 @@ async fn roll_and_fail(lab: &Lab<impl TestFleet + 'static>, mishaps: &[Mishap]) 
     lab.kubelets.break_images(&[&bad]);
 
     lab.want(&good).await?;
-    let writes = survive(lab, &lab.orlop, mishaps, lab.expect_rolled("a", sizes, &good)).await?;
+    let orlop = lab.orlop.clone().flag("rollout-visibility-delay", "500ms");
+    let writes = survive(lab, &orlop, mishaps, lab.expect_rolled("a", sizes, &good)).await?;
     for write in [
         "POST apis update edgeless systems pendingnodes",
         "unschedulable true",
@@ -48,7 +49,7 @@ async fn roll_and_fail(lab: &Lab<impl TestFleet + 'static>, mishaps: &[Mishap]) 
         lab.expect_phase("a-0", "Failed").await?;
         lab.expect("a", "Halted", &[]).await
     };
-    survive(lab, &lab.orlop.clone().flag("rollout-join-timeout", "8s"), mishaps, halted).await?;
+    survive(lab, &orlop.flag("rollout-join-timeout", "8s"), mishaps, halted).await?;
     assert_eq!(lab.expect_at_rest("a", sizes).await?[0].name, kept);
     assert_eq!(lab.marks(&kept).await?, ["orlop.dev/outdated", "orlop.dev/rollout-marks"]);
     assert_eq!(cluster.names(PODS).await?, ["web"]);
@@ -56,7 +57,7 @@ async fn roll_and_fail(lab: &Lab<impl TestFleet + 'static>, mishaps: &[Mishap]) 
 }
 
 /// Runs the controller, and again after each crash, until `end`. Returns the writes that met the mishaps.
-async fn survive(
+pub(crate) async fn survive(
     lab: &Lab<impl TestFleet + 'static>,
     orlop: &Orlop,
     mishaps: &[Mishap],
@@ -65,10 +66,7 @@ async fn survive(
     let (proxy, tripwire) = (lab.cluster.proxy().await?, Tripwire::new(mishaps));
     proxy.trip(tripwire.clone());
     lab.cloud.server().trip(tripwire.clone());
-    let orlop = orlop
-        .clone()
-        .flag("kubeconfig", proxy.kubeconfig())
-        .flag("rollout-visibility-delay", "500ms");
+    let orlop = orlop.clone().flag("kubeconfig", proxy.kubeconfig());
     let (mut crashes, mut end) = (0, Box::pin(end));
     loop {
         let running =

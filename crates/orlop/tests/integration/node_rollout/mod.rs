@@ -4,7 +4,7 @@ mod aws;
 mod endings;
 mod gates;
 pub(crate) mod lab;
-mod mishaps;
+pub(crate) mod mishaps;
 mod other_clouds;
 mod rollouts;
 
