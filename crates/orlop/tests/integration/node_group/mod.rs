@@ -3,6 +3,9 @@
 //! `cargo xtask demo --once` runs the whole chain on moto, from an AWSCluster to a replaced node.
 
 mod life_cycle;
+mod mishaps;
+mod refusals;
+mod requests;
 pub(crate) mod site;
 
 /// Runs each test on each cloud.
