@@ -14,6 +14,7 @@ mod fleets;
 mod lab;
 mod marin3r;
 mod marin3r_stalls;
+mod node_groups;
 mod verdicts;
 #[path = "../integration/envoy/xds.rs"]
 mod xds;
