@@ -32,6 +32,7 @@ pub(super) async fn show(cluster: &Cluster) -> Result<()> {
         let classes = cluster.list(&classes("AWS")).await?;
         Ok(classes
             .iter()
+            .filter(|class| orlop_testkit::name_of(class) != super::node_groups::NAME)
             .map(|class| class["status"]["nodeGroupConsumers"].clone())
             .collect::<Vec<_>>())
     };

@@ -3,18 +3,23 @@
 mod aws_clusters;
 mod envoy;
 mod instance_classes;
+mod node_groups;
 mod pxe;
 mod scaling_groups;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use orlop_testkit::clouds::{Aws, Azure, Gcp, TestCloud};
+use orlop_testkit::clouds::{Aws, Azure, Gcp, Machines};
+use orlop_testkit::generated::CONTROLLERS;
+use orlop_testkit::node_groups::Kit;
 use orlop_testkit::{Cluster, Orlop, Running, documents, tool};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cargo;
+use node_groups::Chain;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -34,11 +39,21 @@ enum Cloud {
 }
 
 impl Cloud {
-    async fn start(self) -> Result<Box<dyn TestCloud>> {
+    /// Also returns two images that its machines can boot.
+    async fn start(self) -> Result<(Arc<dyn Machines>, Kit, [String; 2])> {
+        let fake = |cloud: Arc<dyn Machines>, kit| {
+            let images = [cloud.image(1), cloud.image(2)];
+            (cloud, kit, images)
+        };
         Ok(match self {
-            Self::Aws => Box::new(Aws::start().await?),
-            Self::Azure => Box::new(Azure::start().await?),
-            Self::Gcp => Box::new(Gcp::start().await?),
+            Self::Aws => {
+                let aws = Aws::start().await?;
+                let images =
+                    [aws.register_image("node-1").await?, aws.register_image("node-2").await?];
+                (Arc::new(aws), Kit::AWS, images)
+            }
+            Self::Azure => fake(Arc::new(Azure::start().await?), Kit::AZURE),
+            Self::Gcp => fake(Arc::new(Gcp::start().await?), Kit::GCP),
         })
     }
 }
@@ -65,11 +80,12 @@ pub(crate) async fn run(flags: &Flags) -> Result<()> {
 
 async fn demo(flags: &Flags, binary: &Path, kubectl: &Path) -> Result<()> {
     step("Starting etcd, kube-apiserver and an emulated cloud on loopback");
-    let (cluster, cloud) = tokio::try_join!(Cluster::start(), flags.cloud.start())?;
-    let cloud = cloud.as_ref();
-    let orlop = Orlop::new(binary);
+    let (cluster, (machines, kit, images)) =
+        tokio::try_join!(Cluster::start(), flags.cloud.start())?;
+    let (cluster, cloud) = (Arc::new(cluster), machines.as_ref());
+    let orlop = Orlop::new(binary).flag("controllers", CONTROLLERS.join(","));
     cluster.install_crds(documents(&orlop.output(&["crds"]).await?.success()?)?).await?;
-    let orlop = orlop.on(cloud).flag("controllers", "all").flag("log-encoding", "text");
+    let orlop = Chain::hurry(orlop.on(cloud).flag("log-encoding", "text"));
     let orlop = orlop.flag("kubeconfig", cluster.admin_kubeconfig());
     let orlop = scaling_groups::prepare(&cluster, cloud, orlop).await?;
     instance_classes::prepare(&cluster).await?;
@@ -79,6 +95,7 @@ async fn demo(flags: &Flags, binary: &Path, kubectl: &Path) -> Result<()> {
     };
     let orlop = aws_clusters::prepare(&cluster, second_cloud.as_ref(), orlop).await?;
     pxe::prepare(&cluster).await?;
+    let chain = Chain::prepare(&cluster, machines.clone(), kit, images).await?;
     let mut proxy = envoy::prepare(&cluster).await?;
 
     step("orlop plan");
@@ -94,6 +111,7 @@ async fn demo(flags: &Flags, binary: &Path, kubectl: &Path) -> Result<()> {
     instance_classes::show(&cluster).await?;
     proxy.show(&cluster, binary).await?;
     aws_clusters::show(&cluster).await?;
+    chain.show(&cluster).await?;
     pxe::show(&cluster).await?;
 
     step("orlop plan");
@@ -104,7 +122,8 @@ async fn demo(flags: &Flags, binary: &Path, kubectl: &Path) -> Result<()> {
         println!("\nThe demo passed.");
         return Ok(());
     }
-    invite(&cluster, &running, &proxy, &write_environment(&cluster, &orlop, [binary, kubectl])?);
+    let commands = chain.things_to_try().into_iter().chain(proxy.things_to_try());
+    invite(&cluster, &running, commands, &write_environment(&cluster, &orlop, [binary, kubectl])?);
     std::future::pending().await
 }
 
@@ -127,10 +146,16 @@ fn write_environment(cluster: &Cluster, orlop: &Orlop, programs: [&Path; 2]) -> 
     Ok(path)
 }
 
-fn invite(cluster: &Cluster, running: &Running, proxy: &envoy::Proxy, environment: &Path) {
+fn invite(
+    cluster: &Cluster,
+    running: &Running,
+    commands: impl Iterator<Item = String>,
+    environment: &Path,
+) {
     step("The demo is up until Ctrl-C");
     println!("Kubeconfig: {}", cluster.admin_kubeconfig().display());
     println!("\nIn another terminal, try:\n\n  . {}", environment.display());
+    commands.for_each(|command| println!("  {command}"));
     for command in [
         &scaling_groups::THINGS_TO_TRY[..],
         &instance_classes::THINGS_TO_TRY,
@@ -141,7 +166,6 @@ fn invite(cluster: &Cluster, running: &Running, proxy: &envoy::Proxy, environmen
     {
         println!("  {command}");
     }
-    proxy.things_to_try().iter().for_each(|command| println!("  {command}"));
     println!("  orlop plan");
     println!("  tail {}", running.log_path().display());
     println!("  curl -s {}", running.metrics_url());

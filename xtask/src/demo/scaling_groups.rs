@@ -46,7 +46,8 @@ pub(super) async fn show(cluster: &Cluster, cloud: &dyn TestCloud) -> Result<()>
     let ready = async || {
         let groups = cluster.list(SCALING_GROUPS).await?;
         let ready = groups.iter().filter(|group| condition(group, "Ready") == "True/Found");
-        Ok(ready.map(|group| orlop_testkit::name_of(group).to_owned()).collect::<Vec<_>>())
+        let names = ready.map(|group| orlop_testkit::name_of(group).to_owned());
+        Ok(names.filter(|name| !name.starts_with("ng-")).collect::<Vec<_>>())
     };
     eventually_eq("our groups appear", ["demo-control-plane", "demo-gpu", "demo-workers"], ready)
         .await?;
