@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::cargo;
 
-/// One for each controller but `node-rollout`, whose own tests disturb it.
+/// One for each controller but `node-rollout` and `node-group`, whose own tests disturb them.
 const SCENARIOS: usize = 5;
 
 #[derive(clap::Args)]

@@ -2,6 +2,7 @@
 
 mod churn;
 mod footprint;
+mod node_groups;
 mod peer;
 mod rig;
 mod rollout;
@@ -45,6 +46,8 @@ enum Part {
     XdsScale,
     /// node-rollout at rest, with a small group and a large one
     Rollout,
+    /// node-group with ten NodeGroups and with a hundred
+    NodeGroups,
     /// Memory under constant change
     Churn,
 }
@@ -72,6 +75,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<()> {
             Part::Xds => Box::pin(xds::run(&binary)).await?,
             Part::XdsScale => Box::pin(xds_scale::run(&binary)).await?,
             Part::Rollout => rollout::run(&binary).await?,
+            Part::NodeGroups => node_groups::run(&binary).await?,
             Part::Churn => {
                 churn::run(&binary, Duration::from_secs(60 * flags.churn_minutes)).await?
             }

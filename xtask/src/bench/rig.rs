@@ -31,12 +31,10 @@ impl Rig {
     }
 
     pub(super) fn all_in_one(&self, controllers: &str) -> Orlop {
-        self.orlop
-            .clone()
-            .on(&self.cloud)
-            .flag("cluster-uid", "bench")
+        (self.orlop.clone().on(&self.cloud).flag("cluster-uid", "bench"))
             .flag("controllers", controllers)
-            .flag("aws-cluster-mode", "standalone")
+            // Not a flag, which a build without that controller would refuse.
+            .env("ORLOP_AWS_CLUSTER_MODE", "standalone")
     }
 
     pub(super) fn envoy(&self, all_in_one: &Path) -> Orlop {
