@@ -191,7 +191,7 @@ fn someone_elses_flags_are_kept_until_they_are_copied_or_given_up() {
     );
     let preview = &refused.preview.as_ref().unwrap().note;
     assert!(
-        preview.contains("- spec.template.spec.containers[0].command: --nodes=0:1:a")
+        preview.contains("- command: --nodes=0:1:a")
             && preview.contains("replicas: 2 -> 1")
             && !preview.contains("hunter2")
     );
