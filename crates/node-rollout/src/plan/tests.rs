@@ -328,3 +328,30 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_replacement_leaves_a_later_one_the_only_instance_that_is_new_to_it() {
+    let annotations = json!({ "orlop.dev/rollout": "auto", "orlop.dev/rollout-max-surge": "3" });
+    let mut world = World::new(&[3], annotations);
+    world.image = "new".into();
+    let is_early = |one: &Replacement| [Phase::Surging, Phase::Joining].contains(&one.record.phase);
+    while world.replacements.iter().filter(|one| is_early(one)).count() < 2 {
+        world.run(1);
+    }
+    // As when the first one's instance is listed just before the second starts, and is not yet claimed.
+    let first = world.rosters["a"].instances.last().unwrap().id.clone();
+    let early = world.replacements.iter_mut().filter(|one| is_early(one));
+    let had_it = early.map(|one| {
+        one.record.new = None;
+        one.record.members.contains(&first)
+    });
+    assert_eq!(Vec::from_iter(had_it), [false, true]);
+    for _ in 0..60 {
+        world.run(1);
+        assert!(!world.phases().contains(&Phase::Failed));
+    }
+    assert!(
+        world.replacements.is_empty()
+            && world.rosters["a"].members().all(|one| one.boot.image.as_deref() == Some("new"))
+    );
+}

@@ -72,10 +72,16 @@ impl Turn<'_> {
             }
         };
         let newcomers = self.group.members().filter(is_new);
-        // The youngest has the fewest pods to lose, should this be undone.
+        // A later replacement cannot claim what its group had when it began, so we take that first.
+        let rivals = |id| {
+            let open = findings.open_in(self.scene.seen, self.group);
+            open.filter(|one| one.record.new.is_none() && !one.record.members.contains(id)).count()
+        };
+        // Then the youngest, which has the fewest pods to lose, should this be undone.
         let chosen = newcomers.min_by_key(|&member| {
             let created = member.node.as_ref().map(|node| Reverse(&node.meta().creation_timestamp));
-            (member.is_on_target != Some(true), created)
+            let is_wrong = member.is_on_target == Some(false);
+            (is_wrong, rivals(&member.instance.id), member.is_on_target.is_none(), created)
         });
         self.record().new = chosen.map(Machine::of);
         self.wait("the new instance has just appeared");
