@@ -4,6 +4,8 @@ mod nodes;
 mod provision;
 mod removal;
 mod scaling_group;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

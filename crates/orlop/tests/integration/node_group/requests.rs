@@ -100,10 +100,17 @@ async fn gcp_gets_the_autoscalers_hints_and_no_external_address() -> Result<()> 
         |index: usize| properties["metadata"]["items"][index]["value"].as_str().unwrap_or_default();
     assert_eq!((item(0), item(1).trim_end()), (SCRIPT, hints));
     assert_eq!(properties["networkInterfaces"], json!([{ "subnetwork": Kit::GCP.subnets }]));
+    assert_eq!(properties["scheduling"]["onHostMaintenance"], "MIGRATE");
     assert_eq!(properties["serviceAccounts"][0]["email"], "nodes@example.com");
     assert_eq!(
         (&group.body["updatePolicy"]["type"], &group.body["targetSize"]),
         (&json!("OPPORTUNISTIC"), &json!(0))
     );
+
+    site.edit_class("machineType", "g2-standard-4").await?;
+    let _running = site.orlop.run().await?;
+    site.lab.cluster.event("web", "TemplateChanged").await?;
+    let template = site.lab.cloud.server().requests(Call::Write).remove(2);
+    assert_eq!(template.body["properties"]["scheduling"]["onHostMaintenance"], "TERMINATE");
     Ok(())
 }
