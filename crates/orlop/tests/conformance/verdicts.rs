@@ -81,6 +81,7 @@ fn is_refused_by_a_controller(object: &Value, configs: &orlop_xds::Validator) ->
         orlop_aws_cluster::validate,
         orlop_envoy::validate,
         orlop_instance_class::validate,
+        orlop_node_group::validate,
         orlop_pxe::validate,
         orlop_scaling_group::validate,
     ];
