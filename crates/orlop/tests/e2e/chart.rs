@@ -294,6 +294,10 @@ async fn the_alerts_fire_when_they_should_and_the_dashboard_parses() -> Result<(
     let said =
         segment::run(script, &paths.each_ref().map(|path| path.to_str().unwrap_or_default()))
             .await?;
-    assert!(said.contains("7 rules found") && said.contains("8 rules found"), "{said}");
+    assert_eq!(
+        (said.matches("8 rules found").count(), said.matches("SUCCESS").count()),
+        (2, 3),
+        "{said}"
+    );
     Ok(())
 }

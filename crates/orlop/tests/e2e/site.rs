@@ -224,14 +224,9 @@ pub(crate) async fn under_load(url: &str, change: impl Future<Output = Result<()
 pub(crate) async fn expect_all_ready(orlop: &Orlop) -> Result<()> {
     let ready = async || {
         let table = orlop.output(&["status"]).await?.success()?;
-        ensure!(
-            table
-                .lines()
-                .skip(1)
-                .take_while(|line| !line.is_empty())
-                .all(|line| line.contains("  Ready  ")),
-            "{table}"
-        );
+        let rows = table.lines().skip_while(|line| !line.starts_with("KIND")).skip(1);
+        let rows = Vec::from_iter(rows.take_while(|line| !line.is_empty()));
+        ensure!(!rows.is_empty() && rows.iter().all(|row| row.contains("  Ready  ")), "{table}");
         Ok(())
     };
     eventually("everything is ready", ready).await
