@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use orlop_testkit::clouds::TestCloud;
+use orlop_testkit::clouds::{Azure, Call, TestCloud};
 use orlop_testkit::eventually;
 use orlop_testkit::manifests::{NODE_GROUPS, SECRETS};
 use orlop_testkit::node_groups::{Kit, bootstrap_secret};
@@ -42,7 +42,6 @@ async fn measure(binary: &Path, count: u32) -> Result<[Cost; 2]> {
         .all_in_one("node-group")
         .flag("namespace", "kube-system")
         .flag("node-group-resync-interval", &resync)
-        .flag("node-group-poll-interval", &resync)
         .run()
         .await?;
     let ready = async || {
@@ -51,9 +50,8 @@ async fn measure(binary: &Path, count: u32) -> Result<[Cost; 2]> {
         Ok(())
     };
     eventually("all are Ready", ready).await?;
-    let spent = || {
-        anyhow::Ok((1000.0 * cpu(running.id())?, cloud.server().count() as f64 / f64::from(count)))
-    };
+    let spent =
+        || anyhow::Ok((1000.0 * cpu(running.id())?, calls(cloud) as f64 / f64::from(count)));
     let making = spent()?;
 
     // Read between two passes, so that none is counted in part.
@@ -64,5 +62,15 @@ async fn measure(binary: &Path, count: u32) -> Result<[Cost; 2]> {
     running.passes("node-group", 1).await?;
     let (made, after) = (passes().await? - first, spent()?);
     running.stop().await?;
-    Ok([making, ((after.0 - before.0) / made, (after.1 - before.1) / made)])
+    Ok([
+        making,
+        ((after.0 - before.0) / made, (100.0 * (after.1 - before.1) / made).round() / 100.0),
+    ])
+}
+
+/// But for the empty page that the fake puts between any two of a listing, to catch careless clients.
+fn calls(cloud: &Azure) -> usize {
+    let pages = cloud.server().requests(Call::LaterPage);
+    let numbers = pages.iter().filter_map(|page| page.field("$skiptoken").parse::<u32>().ok());
+    cloud.server().count() - numbers.filter(|number| number % 2 == 1).count()
 }
