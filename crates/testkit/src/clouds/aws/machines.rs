@@ -1,6 +1,6 @@
 //! The instances of moto's Auto Scaling groups, which start and end at once.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 
 use super::Aws;
@@ -23,6 +23,8 @@ impl Machines for Aws {
             |mark| all.split(mark).skip(1).map(|rest| rest.split('<').next().unwrap_or_default());
         let groups =
             all.split("aws:autoscaling:groupName").skip(1).map(|rest| element(rest, "value"));
+        // Beside a launch or a termination, moto may list an instance without its group.
+        ensure!(groups.clone().count() == each("<instanceId>").count(), "an instance is changing");
         let places = each("<availabilityZone>").zip(groups);
         let machine = |((id, image), (zone, group)): ((&str, &str), (&str, Result<&str>))| {
             Ok(Machine {
